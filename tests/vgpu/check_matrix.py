@@ -26,7 +26,7 @@ hip = ctypes.CDLL("libamdhip64.so")
 @triton.jit
 def product(a, b, c):
     at = tl.arange(0, 32)[:, None] * 32 + tl.arange(0, 32)[None, :]
-    tl.store(c + at, tl.dot(tl.load(a + at), tl.load(b + at), out_dtype=c.dtype.element_ty))
+    tl.store(c + at, tl.dot(tl.load(a + at), tl.load(b + at), input_precision="ieee", out_dtype=c.dtype.element_ty))
 
 
 def run(library: str, arrays: list[np.ndarray]) -> None:
@@ -59,10 +59,12 @@ def check(operand: str, size: int, folder: str) -> bool:
 
 
 def main() -> bool:
-    HIPBackend.make_hsaco = staticmethod(lambda *_: b"")  # only the IR is wanted, so no AMD linker is needed
+    # Only the IR is wanted, so the two steps that need AMD's linker are left out.
+    HIPBackend.make_hsaco = staticmethod(lambda *_: b"")
+    HIPBackend.hash = lambda backend: str(backend.target)
     operands, sizes = (["fp16", "bf16", "fp32", "i8"], [16, 32]) if WAVE == 64 else (["fp16", "bf16", "i8"], [16])
     with tempfile.TemporaryDirectory() as folder:
-        os.environ.update(AMDGCN_USE_BUFFER_OPS="0", TRITON_CACHE_DIR=folder)
+        os.environ.update(AMDGCN_USE_BUFFER_OPS="0", TRITON_DISABLE_LINE_INFO="1", TRITON_CACHE_DIR=folder)
         verdicts = [check(operand, size, folder) for operand in operands for size in sizes]
     return all(verdicts)
 

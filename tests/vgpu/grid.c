@@ -3,7 +3,7 @@
 
 #include <stddef.h>
 
-enum { STACK_BYTES = 256 << 10 };
+enum { STACK_BYTES = (256 << 10) + 4096 + 320 }; // uneven, to keep the stacks out of each other's cache and TLB sets
 
 struct item *self;
 uint32_t group_id[3];
@@ -84,8 +84,7 @@ static void fiber(void) {
 // A stack from which switch_stack() returns into fiber().
 static void *new_stack(int index) {
   static char stacks[MAX_BLOCK][STACK_BYTES] __attribute__((aligned(64)));
-  int stagger = index % 64 * 320; // keeps the stacks out of each other's cache sets
-  void **top = (void **)(stacks[index] + STACK_BYTES - stagger);
+  void **top = (void **)(stacks[index] + STACK_BYTES);
   top[-2] = fiber;
   return top - 2 - SAVED_REGISTERS;
 }

@@ -52,6 +52,15 @@ INTRINSIC(int32_t, "readfirstlane.i32", int32_t value) { return value; }
 INTRINSIC(int64_t, "readfirstlane.i64", int64_t value) { return value; }
 INTRINSIC(float, "readfirstlane.f32", float value) { return value; }
 
+// ---- buffers: a descriptor starts with a 48-bit address, and its third word is the size in bytes
+
+void *vgpu_buffer_address(buffer_descriptor buffer, uint32_t offset, uint32_t base_offset, uint32_t size) {
+  static char nowhere[16];
+  uint64_t address = (uint64_t)(buffer[1] & 0xffff) << 32 | buffer[0];
+  uint64_t start = (uint64_t)base_offset + offset;
+  return start + size <= buffer[2] ? (void *)(address + start) : memset(nowhere, 0, sizeof nowhere);
+}
+
 // ---- hints to the hardware
 
 INTRINSIC(void, "sched.barrier", int32_t mask) {}

@@ -20,3 +20,7 @@ struct kernel {
 enum family { MFMA, WMMA_GFX11, WMMA_GFX12 };
 void vgpu_matrix_f32(enum family, int size, int depth, int per_lane, const float *a, const float *b, float *c);
 void vgpu_matrix_i32(enum family, int size, int depth, int per_lane, const float *a, const float *b, int32_t *c);
+
+// Where a buffer load or store of `size` bytes goes. Out of range, loads give zeros and stores are lost.
+typedef uint32_t buffer_descriptor __attribute__((vector_size(16)));
+void *vgpu_buffer_address(buffer_descriptor, uint32_t offset, uint32_t base_offset, uint32_t size);

@@ -38,7 +38,11 @@ def split_parameters(text: str) -> list[str]:
 
 
 def type_of(parameter: str) -> str:
-    return re.match(r"<.*?>|\S+", parameter)[0]
+    return re.match(r"<.*?>|[^\s,]+", parameter)[0]
+
+
+def size_of(kind: str) -> str:
+    return f"ptrtoint (ptr getelementptr ({kind}, ptr null, i32 1) to i32)"
 
 
 def synchronizing_functions(ir: str) -> set[str]:
@@ -60,8 +64,7 @@ def describe_kernel(name: str, parameters: list[str], synchronizes: bool, max_bl
         fields += [f"[0 x <{alignment} x i8>]", kind]  # the empty array aligns the field after it
         layout = "{" + ", ".join(fields) + "}"
         offset = f"ptrtoint (ptr getelementptr ({layout}, ptr null, i32 0, i32 {len(fields) - 1}) to i32)"
-        size = f"ptrtoint (ptr getelementptr ({kind}, ptr null, i32 1) to i32)"
-        table.append(f"[3 x i32] [i32 {offset}, i32 {size}, i32 {kind == 'ptr':d}]")
+        table.append(f"[3 x i32] [i32 {offset}, i32 {size_of(kind)}, i32 {kind == 'ptr':d}]")
         loads.append(f"%p{i} = getelementptr i8, ptr %arguments, i32 {offset}")
         if by_reference:
             values.append(f"ptr byref({kind}) %p{i}")
@@ -122,7 +125,8 @@ def matrix_instruction(declaration: re.Match[str]) -> str:
     length, scalar = re.fullmatch(r"(?:<(\d+) x )?(\w+)>?", types[a]).groups("1")
     count = int(length) * int({"half": 16, "bfloat": 16, "float": 32}.get(scalar, scalar[1:])) // bits
     family = MFMA if unit == "mfma" else WMMA_GFX11 if count == 16 else WMMA_GFX12
-    if unit == "mfma" and count * 64 != int(size) * int(depth) or int(depth) > 32:
+    several_blocks = unit == "mfma" and count * 64 != int(size) * int(depth)
+    if several_blocks or int(depth) > 32:
         raise NotImplementedError(f"{name} is not modelled")
     shape = f"i32 {family}, i32 {size}, i32 {depth}, i32 {count}"
     lines = [
@@ -138,6 +142,21 @@ def matrix_instruction(declaration: re.Match[str]) -> str:
     return "\n".join(lines)
 
 
+def buffer_access(declaration: re.Match[str]) -> str:
+    """A definition of one buffer load or store. A store has its value as an extra, first, parameter."""
+    result, name = declaration[1], declaration[2]
+    stored = type_of(declaration[3]) if result == "void" else None
+    value = f"{stored} %value, " if stored else ""
+    size = size_of(stored or result)
+    lines = [
+        f"define internal {result} @{name}({value}<4 x i32> %buffer, i32 %offset, i32 %base, i32 %flags) {{",
+        f"%at = call ptr @vgpu_buffer_address(<4 x i32> %buffer, i32 %offset, i32 %base, i32 {size})",
+        f"store {value}ptr %at, align 1" if stored else f"%value = load {result}, ptr %at, align 1",
+        "ret void }" if stored else f"ret {result} %value }}",
+    ]
+    return "\n".join(lines)
+
+
 def to_host(ir: str, arch: str) -> str:
     if assembly := re.search(r' asm (sideeffect )?"[^"].*', ir):
         raise NotImplementedError(f"inline assembly is not modelled:{assembly[0][:120]}")
@@ -147,10 +166,12 @@ def to_host(ir: str, arch: str) -> str:
     for pattern, replacement in REWRITES:
         ir = re.sub(pattern, replacement, ir, flags=re.M)
     ir = re.sub(r"^declare (<.*?>) @(amdgcn\.(?:mfma|wmma)[\w.]+)\((.*)$", matrix_instruction, ir, flags=re.M)
+    ir = re.sub(r"^declare (.*?) @(amdgcn\.raw\.buffer\.(?:load|store)\.\w+)\((.*)$", buffer_access, ir, flags=re.M)
     lines = [
         ir,
         descriptions,
         f'@vgpu.arch = constant [{len(arch) + 1} x i8] c"{arch}\\00"',
+        "declare ptr @vgpu_buffer_address(<4 x i32>, i32, i32, i32)",
         "declare void @vgpu_matrix_f32(i32, i32, i32, i32, ptr, ptr, ptr)",
         "declare void @vgpu_matrix_i32(i32, i32, i32, i32, ptr, ptr, ptr)\n",
     ]

@@ -12,7 +12,8 @@ static int slots_used = MAX_DEVICES;
 static uint64_t tickets;
 
 __attribute__((constructor)) static void create_null_streams(void) {
-  for (int device = 0; device < MAX_DEVICES; device++) streams[device] = (struct stream){.live = true, .device = device};
+  for (int device = 0; device < MAX_DEVICES; device++)
+    streams[device] = (struct stream){.live = true, .device = device};
 }
 
 bool is_null_stream(const struct stream *stream) { return stream < streams + MAX_DEVICES; }
@@ -124,7 +125,8 @@ hipError_t hipStreamCreateWithFlags(hipStream_t *handle, unsigned flags) {
     int slot = rotation;
     rotation = (rotation + 1) % MAX_STREAMS;
     if (streams[slot].live || streams[slot].held.first) continue;
-    streams[slot] = (struct stream){.live = true, .non_blocking = flags & hipStreamNonBlocking, .device = current_device};
+    bool non_blocking = flags & hipStreamNonBlocking;
+    streams[slot] = (struct stream){.live = true, .non_blocking = non_blocking, .device = current_device};
     if (slot >= slots_used) slots_used = slot + 1;
     *handle = (hipStream_t)&streams[slot];
     return hipSuccess;
