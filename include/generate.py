@@ -1,0 +1,60 @@
+"""Print MIOpen's declarations in the form that cffi reads: names, types and values only.
+
+    python include/generate.py /opt/rocm/include/miopen/miopen.h > include/miopen.h
+
+Needs a C preprocessor (`cpp`). The beta API is included.
+"""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+from cffi import FFI
+
+PRELUDE = "typedef struct ihipStream_t* hipStream_t;"
+DEFINES = ["MIOPEN_BETA_API", "MIOPEN_BACKEND_HIP=1", "MIOPEN_EXPORT="]
+
+
+def preprocess(header: str) -> str:
+    header = re.sub(r"^#\s*(include|pragma).*$", "", header, flags=re.MULTILINE)
+    command = ["cpp", "-P", "-undef", "-nostdinc", *(f"-D{name}" for name in DEFINES)]
+    return subprocess.run(command, input=header, text=True, capture_output=True, check=True).stdout
+
+
+def as_c(text: str) -> str:
+    """Rewrite the header's few C++ habits."""
+    text = " ".join(text.split())
+    text = re.sub(r"struct \w+ \{ ?\};", "", text)  # opaque objects are declared as empty structs
+    text = re.sub(r"(?<!typedef )struct (\w+) (\{[^{}]*\});", r"typedef struct \1 \2 \1;", text)
+    return re.sub(r" = (-?\d+|true|false|nullptr)(?=[^{};]*\);)", "", text)  # default arguments
+
+
+def declarations(text: str) -> list[str]:
+    found, depth, start = [], 0, 0
+    for end, character in enumerate(text, 1):
+        depth += (character == "{") - (character == "}")
+        if character == ";" and depth == 0:
+            found.append(text[start:end].strip().replace("( ", "("))
+            start = end
+    return [declaration for declaration in found if declaration != ";"]
+
+
+def with_values(enum: str, name: str, ffi: FFI) -> str:
+    members = ffi.typeof(name).relements
+    ordered = [re.match(r"\w+", item.strip())[0] for item in re.search(r"\{(.*?),? ?\}", enum)[1].split(",")]
+    return "".join(["typedef enum {\n", *(f"    {member} = {members[member]},\n" for member in ordered), f"}} {name};"])
+
+
+def generate(header: str) -> str:
+    items = [PRELUDE, *declarations(as_c(preprocess(header)))]
+    ffi = FFI()
+    ffi.cdef("\n".join(items))
+    for index, item in enumerate(items):
+        if enum := re.fullmatch(r"typedef enum .*\} (\w+);", item):
+            items[index] = with_values(item, enum[1], ffi)
+    return "\n".join(items) + "\n"
+
+
+if __name__ == "__main__":
+    sys.stdout.write(generate(Path(sys.argv[1]).read_text(encoding="utf-8")))

@@ -1,0 +1,71 @@
+"""Python bindings for MIOpen. Importing this loads no GPU library and no framework."""
+
+from . import raw
+from .arrays import DeviceArray, asarray
+from .descriptors import ActivationDescriptor, ConvolutionDescriptor, SoftmaxDescriptor, TensorDescriptor
+from .dtypes import DType, as_dtype, to_miopen_dtype
+from .errors import (
+    DeviceError,
+    DTypeError,
+    Error,
+    LibraryNotFoundError,
+    MIOpenError,
+    OptionError,
+    OutOfMemoryError,
+    ShapeError,
+    UnsupportedError,
+    VerificationError,
+)
+from .ops.conv import (
+    conv,
+    conv1d,
+    conv2d,
+    conv3d,
+    conv_backward_bias,
+    conv_backward_data,
+    conv_backward_weights,
+    conv_transpose,
+)
+from .ops.plan import Plan, plan
+from .ops.softmax import softmax, softmax_backward
+from .runtime.handle import Handle
+from .settings import options
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "ActivationDescriptor",
+    "ConvolutionDescriptor",
+    "DType",
+    "DTypeError",
+    "DeviceArray",
+    "DeviceError",
+    "Error",
+    "Handle",
+    "LibraryNotFoundError",
+    "MIOpenError",
+    "OptionError",
+    "OutOfMemoryError",
+    "Plan",
+    "ShapeError",
+    "SoftmaxDescriptor",
+    "TensorDescriptor",
+    "UnsupportedError",
+    "VerificationError",
+    "as_dtype",
+    "asarray",
+    "conv",
+    "conv1d",
+    "conv2d",
+    "conv3d",
+    "conv_backward_bias",
+    "conv_backward_data",
+    "conv_backward_weights",
+    "conv_transpose",
+    "options",
+    "plan",
+    "raw",
+    "softmax",
+    "softmax_backward",
+    "to_miopen_dtype",
+]

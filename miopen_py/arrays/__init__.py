@@ -1,0 +1,85 @@
+"""Every kind of array, behind one view type. A framework's adapter is imported when its first array is seen."""
+
+import importlib
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import numpy as np
+
+from ..errors import DTypeError, Error
+from ..runtime import CPU, GPU, as_device
+from .adapter import Adapter, ArrayInterface, NumPy, Own
+from .device_array import DeviceArray, borrow, download, upload
+from .view import View, of_numpy
+
+__all__ = ["READERS", "Adapter", "DeviceArray", "View", "adapter_for", "asarray", "view"]
+
+# The package that defines an array's class or one of its bases, and our module for it.
+FRAMEWORKS = {"torch": "torch", "cupy": "cupy", "jax": "jax", "jaxlib": "jax", "paddle": "paddle"}
+MOST_TYPES = 256
+
+_adapters: dict[type, Adapter] = {}
+READERS: dict[type, Callable[[Any], tuple[Hashable, int]]] = {type(None): lambda absent: (None, 0)}
+
+
+def adapter_for(array: object) -> Adapter:
+    kind = type(array)
+    if kind in _adapters:
+        return _adapters[kind]
+    adapter = _find_adapter(array)
+    if len(_adapters) < MOST_TYPES and type(adapter) not in (Adapter, ArrayInterface):
+        if adapter.read:
+            READERS[kind] = type(adapter).read  # type: ignore[assignment]
+        _adapters[kind] = adapter
+    return adapter
+
+
+def _find_adapter(array: object) -> Adapter:
+    if isinstance(array, DeviceArray):
+        return Own()
+    if isinstance(array, np.ndarray | np.generic):
+        return NumPy()
+    if hasattr(array, "__dlpack__") and not isinstance(array, type):
+        for base in type(array).__mro__:
+            if module := FRAMEWORKS.get(base.__module__.partition(".")[0]):
+                return importlib.import_module(f"{__name__}.{module}").Framework()  # type: ignore[no-any-return]
+        return Adapter()
+    if hasattr(array, "__cuda_array_interface__"):
+        return ArrayInterface()
+    raise DTypeError(
+        f"expected an array, not {type(array).__name__}",
+        "Pass a framework's array or any DLPack producer. mi.asarray takes lists, and DeviceArray.from_pointer "
+        "(or a plan) takes pointers.",
+    )
+
+
+def view(array: object, stream: int = 0) -> View:
+    try:
+        return adapter_for(array).view(array, stream)
+    except Error:
+        raise
+    except (AttributeError, BufferError, KeyError, RuntimeError, TypeError, ValueError) as error:
+        raise DTypeError(f"this {type(array).__name__} would not share its memory: {error}") from error
+
+
+def asarray(x: object, device: object = None) -> DeviceArray:
+    """`x` as a DeviceArray on `device`, in the same layout.
+
+    By default GPU memory is shared where it lies, and host memory is copied to the current GPU if there is one.
+    """
+    if isinstance(x, list | tuple | float | int):
+        try:
+            x = np.asarray(x)
+        except ValueError as error:
+            raise DTypeError(str(error)) from None
+    source = view(x)
+    target = source.device if device is None and source.device is not CPU else as_device(device)
+    if isinstance(x, DeviceArray):
+        return x if target is source.device else upload(of_numpy(x.numpy()), target)
+    if not isinstance(source.device, GPU):
+        return upload(source, target)
+    current = adapter_for(x).stream_getter(source.device)
+    stream = current() if current else 0
+    if target is source.device:
+        return borrow(source, ready_on=stream)
+    return upload(of_numpy(download(source, stream)), target)

@@ -1,0 +1,257 @@
+"""The library's own array."""
+
+import contextlib
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .. import layouts
+from ..descriptors.tensor import TensorDescriptor, packed_like, same_elements
+from ..dtypes import DType
+from ..errors import DeviceError, DTypeError
+from ..layouts import Ints
+from ..raw.binding import address
+from ..runtime import CPU, GPU, Device, as_device, as_stream, gpu, memory, survey
+from ..runtime.device import Event
+from . import dlpack
+from .view import Array, View, host_empty, of_numpy
+
+ALIGNMENT = 16  # what a kernel may assume of every pointer
+
+
+class Form:
+    """All that a call depends on but the address. Equal forms are one object, so a warm call compares identities."""
+
+    __slots__ = ("__weakref__", "descriptor", "device", "readonly")
+
+    descriptor: TensorDescriptor
+    device: Device
+    readonly: bool
+
+
+_forms: "weakref.WeakValueDictionary[object, Form]" = weakref.WeakValueDictionary()
+
+
+def _form(descriptor: TensorDescriptor, device: Device, misalignment: int = 0, readonly: bool = False) -> Form:
+    form = Form()
+    form.descriptor, form.device, form.readonly = descriptor, device, readonly
+    return _forms.setdefault((descriptor, device, misalignment, readonly), form)
+
+
+class DeviceArray:
+    """An array on a GPU or, where there is none, on the CPU. It has no arithmetic: it is for passing to ops.
+
+    Work on it is ordered across streams, and its memory returns to a pool. Make one with `asarray`, `empty` or
+    `from_pointer`.
+    """
+
+    __slots__ = ("__weakref__", "_key", "_memory")
+
+    _key: tuple[Form, int]  # with the address
+    _memory: Any  # a Memory, or on the CPU the owner
+
+    def __init__(self) -> None:
+        raise TypeError("make a DeviceArray with asarray(), DeviceArray.empty() or DeviceArray.from_pointer()")
+
+    @staticmethod
+    def empty(shape: Sequence[int], dtype: object, layout: str | None = None, device: object = None) -> "DeviceArray":
+        """An array whose elements are not set."""
+        return allocator(TensorDescriptor(shape, dtype, layout=layout), as_device(device))(0)[0]
+
+    @staticmethod
+    def from_pointer(
+        pointer: object,
+        shape: Sequence[int],
+        dtype: object,
+        strides: Sequence[int] | None = None,
+        *,
+        device: object = None,
+        owner: object = None,
+        readonly: bool = False,
+    ) -> "DeviceArray":
+        """View memory at an int, or a ctypes, cffi or hip-python pointer. Strides count elements.
+
+        The driver is asked whose memory it is; only `device="cpu"` is taken on trust. `owner` is kept alive until
+        the view is gone and our work on it has ended.
+        """
+        descriptor = TensorDescriptor(shape, dtype, strides)
+        try:
+            start = address(pointer)
+        except TypeError as error:
+            raise DTypeError(str(error)) from None
+        view = View(descriptor, locate(descriptor, start, device), start, bool(readonly), owner)
+        array = borrow(view)
+        if isinstance(owner, DeviceArray) and owner.device is view.device:
+            array._memory = owner._memory  # one record of who is using it
+        return array
+
+    @property
+    def descriptor(self) -> TensorDescriptor:
+        return self._key[0].descriptor
+
+    @property
+    def shape(self) -> Ints:
+        return self.descriptor.shape
+
+    @property
+    def strides(self) -> Ints:
+        """In elements."""
+        return self.descriptor.strides
+
+    @property
+    def dtype(self) -> DType:
+        return self.descriptor.dtype
+
+    @property
+    def ndim(self) -> int:
+        return self.descriptor.ndim
+
+    @property
+    def nbytes(self) -> int:
+        return self.descriptor.nbytes
+
+    @property
+    def device(self) -> Device:
+        return self._key[0].device
+
+    @property
+    def ptr(self) -> int:
+        """The address of the element at index 0."""
+        return self._key[1]
+
+    def numpy(self) -> Array:
+        """A copy on the host, in the same layout. It waits for the work that writes this array."""
+        with self._using(0, write=False):
+            return download(view_of(self), 0)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        if copy is False:
+            raise ValueError("a DeviceArray reaches NumPy only as a copy")
+        return np.asarray(self.numpy(), dtype)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return dlpack.DEVICE_TYPES[self.device.kind], self.device.ordinal
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> object:
+        if copy or (dl_device is not None and tuple(dl_device) != self.__dlpack_device__()):
+            raise BufferError("a DeviceArray exports only itself; copy it with .numpy() or mi.asarray()")
+        view = view_of(self)
+        if isinstance(view.device, GPU) and stream != dlpack.NO_SYNCHRONIZATION:
+            view = view._replace(owner=_Lease(self._memory, view.device, as_stream(stream)))
+        return dlpack.export(view, max_version)
+
+    def __repr__(self) -> str:
+        return f"<DeviceArray {self.descriptor} on {self.device}>"
+
+    def _using(self, stream: int, write: bool) -> contextlib.AbstractContextManager[None]:
+        if not isinstance(self.device, GPU):
+            return contextlib.nullcontext()
+        return memory.using(self.device, stream, [(self._memory, write)])
+
+
+class _Lease:
+    """A DLPack consumer's use of memory on its stream, which lasts until the consumer lets go."""
+
+    def __init__(self, block: memory.Memory, device: GPU, stream: int) -> None:
+        self._block, self._device, self._stream = block, device, stream
+        if not device.capturing(stream):
+            block.wait(device, stream, write=True)
+
+    def __del__(self) -> None:
+        if self._device.alive():
+            with contextlib.suppress(DeviceError):  # it destroyed its stream first
+                if not self._device.capturing(self._stream):
+                    event = Event(self._device, self._stream) if self._stream else None
+                    self._block.note(self._stream, event, write=False)
+
+
+def locate(descriptor: TensorDescriptor, pointer: int, device: object) -> Device:
+    """The device that holds both ends of a view, checked against `device` if that is given."""
+    named = as_device(device)
+    if descriptor.size == 0 or (device is not None and named is CPU and pointer):
+        return named
+    low, high = (offset * descriptor.dtype.itemsize for offset in layouts.reach(descriptor.shape, descriptor.strides))
+    ends = (pointer + low, pointer + high - 1)
+    owners = {probe.owner_of(end) if 0 < end < 2**64 else None for probe in survey().gpus[:1] for end in ends}
+    owner = owners.pop() if len(owners) == 1 else None
+    if owner is None:
+        raise DeviceError(
+            f"{descriptor} at {pointer:#x} does not lie in GPU memory", 'For host memory, pass device="cpu".'
+        )
+    if device is not None and named is not gpu(owner):
+        raise DeviceError(f"{pointer:#x} is memory of {gpu(owner)}, not of {named}")
+    return gpu(owner)
+
+
+def view_of(array: DeviceArray) -> View:
+    form, pointer = array._key
+    return View(form.descriptor, form.device, pointer, form.readonly, array)
+
+
+def borrow(view: View, ready_on: int | None = None) -> DeviceArray:
+    """A DeviceArray over a view. `ready_on` is a stream that is known to come after the data's producer."""
+    array = object.__new__(DeviceArray)
+    array._key = _form(view.descriptor, view.device, view.pointer % ALIGNMENT, view.readonly), view.pointer
+    array._memory = view.owner
+    if isinstance(view.device, GPU):
+        array._memory = memory.Borrowed(memory.pool(view.device), view.owner)
+        if ready_on is not None:
+            with array._using(ready_on, write=True):
+                pass
+    return array
+
+
+def allocator(tensor: TensorDescriptor, device: Device) -> Callable[[int], tuple[DeviceArray, int]]:
+    """`allocate(stream)` gives a new array like the packed `tensor`, and its address."""
+    if not isinstance(device, GPU):
+        return lambda stream: ((array := borrow(of_numpy(host_empty(tensor)))), array.ptr)
+    form, nbytes, take, new = _form(tensor, device), tensor.nbytes, memory.pool(device).allocate, object.__new__
+
+    def allocate(stream: int) -> tuple[DeviceArray, int]:
+        array = new(DeviceArray)
+        array._memory = block = take(nbytes, stream)
+        array._key = form, block.pointer
+        return array, block.pointer
+
+    return allocate
+
+
+def upload(host: View, device: Device, stream: int = 0) -> DeviceArray:
+    """A packed copy of a host view, in its own layout."""
+    tensor, data = packed_like(host.descriptor), host.as_numpy()
+    if device is CPU or not same_elements(host.descriptor, tensor):
+        data, source = host_empty(tensor), data
+        data[...] = source
+    if not isinstance(device, GPU):
+        return borrow(of_numpy(data))
+    array, pointer = allocator(tensor, device)(stream)
+    with array._using(stream, write=True):
+        device.transfer("HtoD", pointer, data.ctypes.data, tensor.nbytes, stream)
+    return array
+
+
+def download(view: View, stream: int) -> Array:
+    """A packed host copy of any view, in its own layout, after the work on `stream`."""
+    tensor, size = view.descriptor, view.descriptor.dtype.itemsize
+    result = host_empty(packed_like(tensor))
+    if not isinstance(view.device, GPU):
+        result[...] = view.as_numpy()
+    elif same_elements(tensor, packed_like(tensor)):
+        view.device.transfer("DtoH", result.ctypes.data, view.pointer, result.nbytes, stream)
+    else:
+        low, high = layouts.reach(tensor.shape, tensor.strides)
+        span = np.empty((high - low) * size, np.uint8)
+        view.device.transfer("DtoH", span.ctypes.data, view.pointer + low * size, span.nbytes, stream)
+        result[...] = View(tensor, CPU, span.ctypes.data - low * size, True, span).as_numpy()
+    if isinstance(view.device, GPU):
+        memory.pool(view.device).retire()
+    return result

@@ -1,0 +1,60 @@
+"""Paddle tensors."""
+
+import contextlib
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import paddle
+
+from ..descriptors import TensorDescriptor
+from ..errors import DeviceError
+from ..layouts import memory_order
+from ..runtime import CPU, GPU, Device, as_stream, gpu
+from .adapter import Adapter, Allocate
+from .device_array import ALIGNMENT
+from .view import View
+
+
+class Framework(Adapter):
+    @staticmethod
+    def read(tensor: Any) -> tuple[Hashable, int]:  # type: ignore[override]
+        pointer = tensor.data_ptr()
+        return (
+            tuple(tensor.shape),
+            tuple(tensor.strides),
+            tensor.dtype,
+            str(tensor.place),
+            pointer % ALIGNMENT,
+        ), pointer
+
+    def view(self, array: Any, stream: int) -> View:
+        place, device = array.place, CPU
+        if place.is_gpu_place():
+            device = gpu(place.gpu_device_id(), "rocm" if paddle.is_compiled_with_rocm() else "cuda")
+        elif not (place.is_cpu_place() or place.is_cuda_pinned_place()):
+            raise DeviceError(f"this tensor is on {place}, which is neither the CPU nor a GPU")
+        descriptor = TensorDescriptor(array.shape, array.dtype, array.strides)
+        if descriptor.size and not array.data_ptr():
+            raise DeviceError("this tensor has no memory")
+        return View(descriptor, device, array.data_ptr() or 0, False, array)
+
+    def stream_getter(self, device: GPU) -> Callable[[], int]:
+        place = paddle.CUDAPlace(device.ordinal)
+        return lambda: as_stream(paddle.device.current_stream(place))
+
+    def allocating_on(self, device: GPU, stream: int) -> contextlib.AbstractContextManager[object]:
+        external = paddle.device.get_stream_from_external(stream, device.ordinal)
+        return paddle.device.stream_guard(external)  # type: ignore[no-any-return]
+
+    def allocator(self, tensor: TensorDescriptor, device: Device) -> Allocate:
+        order = memory_order(tensor.shape, tensor.strides)
+        shape, back = [tensor.shape[axis] for axis in order], [order.index(axis) for axis in range(tensor.ndim)]
+        place = paddle.CUDAPlace(device.ordinal) if isinstance(device, GPU) else paddle.CPUPlace()
+
+        def allocate(stream: int) -> tuple[Any, int]:
+            array = paddle.empty(shape, tensor.dtype.name, device=place)
+            if back != sorted(back):
+                array = array.transpose(back)
+            return array, array.data_ptr() or 0
+
+        return allocate

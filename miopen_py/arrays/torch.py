@@ -1,0 +1,60 @@
+"""PyTorch tensors. On ROCm, PyTorch keeps CUDA's names."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import torch
+
+from ..descriptors import TensorDescriptor
+from ..errors import DeviceError, DTypeError
+from ..runtime import CPU, GPU, Device, gpu
+from .adapter import Adapter, Allocate
+from .device_array import ALIGNMENT
+from .view import View
+
+
+class Framework(Adapter):
+    @staticmethod
+    def read(tensor: Any) -> tuple[Hashable, int]:  # type: ignore[override]
+        pointer = tensor.data_ptr()
+        return (
+            tensor.shape,
+            tensor.stride(),
+            tensor.dtype,
+            tensor.get_device(),
+            tensor.is_neg(),
+            pointer % ALIGNMENT,
+        ), pointer
+
+    def view(self, array: Any, stream: int) -> View:
+        if array.layout != torch.strided or array.is_nested or array.is_neg():
+            raise DTypeError(
+                "this tensor's elements are not plain strided memory", "Use .to_dense() or .resolve_neg()."
+            )
+        if array.device.type not in ("cpu", "cuda") or (array.numel() and not array.data_ptr()):
+            raise DeviceError(f"this tensor on {array.device} has no memory on the CPU or a GPU")
+        device = gpu(array.get_device(), "rocm" if torch.version.hip else "cuda") if array.is_cuda else CPU
+        return View(TensorDescriptor(array.shape, array.dtype, array.stride()), device, array.data_ptr(), False, array)
+
+    def stream_getter(self, device: GPU) -> Callable[[], int]:
+        return functools.partial(torch._C._cuda_getCurrentRawStream, device.ordinal)
+
+    def allocating_on(self, device: GPU, stream: int) -> contextlib.AbstractContextManager[object]:
+        cuda, index = torch.cuda, device.ordinal
+        return cuda.stream(cuda.ExternalStream(stream, index) if stream else cuda.default_stream(index))  # type: ignore[no-any-return]
+
+    def allocator(self, tensor: TensorDescriptor, device: Device) -> Allocate:
+        shape, strides, dtype = tensor.shape, tensor.strides, getattr(torch, tensor.dtype)
+        try:  # what compiled PyTorch code allocates with, at half the cost
+            make = torch._C._dynamo.guards._empty_strided_cuda if isinstance(device, GPU) else None
+        except AttributeError:
+            make = None
+        if make is None:
+            place = f"cuda:{device.ordinal}" if isinstance(device, GPU) else "cpu"
+
+            def make(shape: Any, strides: Any, dtype: Any) -> Any:
+                return torch.empty_strided(shape, strides, dtype=dtype, device=place)
+
+        return lambda stream: ((array := make(shape, strides, dtype)), array.data_ptr())

@@ -1,0 +1,51 @@
+"""The one form that every kind of array is reduced to."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..descriptors import TensorDescriptor
+from ..runtime import CPU, Device
+
+Array = np.ndarray[Any, Any]
+
+
+class View(NamedTuple):
+    descriptor: TensorDescriptor
+    device: Device
+    pointer: int  # of the element at index 0
+    readonly: bool
+    owner: object  # keeps the memory alive
+
+    def as_numpy(self, dtype: np.dtype[Any] | None = None) -> Array:
+        """A NumPy array over the same addresses. Over GPU memory it is good only for arithmetic on those."""
+        tensor, dtype = self.descriptor, dtype or self.descriptor.dtype.numpy
+        if tensor.size == 0:
+            return np.empty(tensor.shape, dtype)
+        interface = {
+            "version": 3,
+            "shape": tensor.shape,
+            "strides": tuple(stride * dtype.itemsize for stride in tensor.strides),
+            "typestr": f"<u{dtype.itemsize}",
+            "data": (self.pointer, self.readonly),
+        }
+        return np.asarray(_Exporter(interface, self.owner)).view(dtype)
+
+
+class _Exporter:
+    def __init__(self, interface: dict[str, Any], owner: object) -> None:
+        self.__array_interface__, self.owner = interface, owner
+
+
+def of_numpy(array: Array) -> View:
+    readonly = not array.flags.writeable
+    if array.itemsize and any(n > 1 and s % array.itemsize for n, s in zip(array.shape, array.strides, strict=True)):
+        array, readonly = array.copy(order="K"), True  # a field of a packed record: no element stride describes it
+    strides = [stride // max(array.itemsize, 1) for stride in array.strides]
+    return View(TensorDescriptor(array.shape, array.dtype, strides), CPU, array.ctypes.data, readonly, array)
+
+
+def host_empty(tensor: TensorDescriptor) -> Array:
+    """Host memory for a packed tensor."""
+    strides = [stride * tensor.dtype.itemsize for stride in tensor.strides]
+    return np.ndarray(tensor.shape, tensor.dtype.numpy, strides=strides if tensor.size else None)

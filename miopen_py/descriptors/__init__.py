@@ -1,0 +1,8 @@
+"""Immutable values that describe tensors and operations, and make their MIOpen object on first use."""
+
+from .activation import ActivationDescriptor
+from .convolution import ConvolutionDescriptor
+from .softmax import SoftmaxDescriptor
+from .tensor import TensorDescriptor
+
+__all__ = ["ActivationDescriptor", "ConvolutionDescriptor", "SoftmaxDescriptor", "TensorDescriptor"]

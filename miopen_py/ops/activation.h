@@ -1,0 +1,26 @@
+// The activation functions. The macro ACTIVATION picks one, by its Python name in upper case.
+#pragma once
+#include "common.h"
+
+enum { IDENTITY, SIGMOID, TANH, RELU, SOFTPLUS, ABS, POWER, CLIPPED_RELU, LEAKY_RELU, ELU, CLAMP, GELU, GELU_TANH, SILU };
+
+struct Activation { double alpha, beta, gamma; };
+
+// Comparisons are written so that NaN passes through.
+template <class F> DEVICE F activate(F x, const Activation& a) {
+  F alpha = a.alpha, beta = a.beta, gamma = a.gamma, zero = 0, one = 1;
+  if constexpr (ACTIVATION == SIGMOID) return one / (one + exp(-x));
+  else if constexpr (ACTIVATION == TANH) return beta * tanh(alpha * x);
+  else if constexpr (ACTIVATION == RELU) return x < zero ? zero : x;
+  else if constexpr (ACTIVATION == SOFTPLUS) return (x < zero ? zero : x) + log1p(exp(-fabs(x)));
+  else if constexpr (ACTIVATION == ABS) return fabs(x);
+  else if constexpr (ACTIVATION == POWER) return pow(alpha + beta * x, gamma);
+  else if constexpr (ACTIVATION == CLIPPED_RELU) return smaller(alpha, larger(zero, x));
+  else if constexpr (ACTIVATION == LEAKY_RELU) return x > zero ? x : alpha * x;
+  else if constexpr (ACTIVATION == ELU) return x > zero ? x : alpha * expm1(x);
+  else if constexpr (ACTIVATION == CLAMP) return smaller(beta, larger(alpha, x));
+  else if constexpr (ACTIVATION == GELU) return x / 2 * (one + erf(x * F(0.7071067811865476)));
+  else if constexpr (ACTIVATION == GELU_TANH) return x / 2 * (one + tanh(F(0.7978845608028654) * (x + F(0.044715) * x * x * x)));
+  else if constexpr (ACTIVATION == SILU) return x / (one + exp(-x));
+  else return x;
+}

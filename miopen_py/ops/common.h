@@ -1,0 +1,196 @@
+// What every kernel shares. It includes nothing, so one source serves hipRTC and NVRTC.
+#pragma once
+
+typedef unsigned char u8;
+typedef unsigned short u16;
+typedef unsigned int u32;
+typedef unsigned long long u64;
+typedef long long i64;
+
+#define KERNEL(...) extern "C" __global__ __launch_bounds__(__VA_ARGS__) void
+#define DEVICE __device__ inline __attribute__((always_inline))
+#define UNROLL _Pragma("unroll")
+
+#ifdef __HIP__
+#define AMD 1
+typedef u32 Bits64 __attribute__((ext_vector_type(2)));
+typedef u32 Bits128 __attribute__((ext_vector_type(4)));
+#else
+#define AMD 0
+typedef uint2 Bits64;
+typedef uint4 Bits128;
+#endif
+
+template <class To, class From> DEVICE To reinterpret(From from) {
+  static_assert(sizeof(To) == sizeof(From), "sizes differ");
+  union { From from; To to; } both = {from};
+  return both.to;
+}
+
+// ---- Element types, under their Python names. Arithmetic is done in Wide<E>.
+
+struct float16 { u16 bits; };
+struct bfloat16 { u16 bits; };
+typedef float float32;
+typedef double float64;
+typedef signed char int8;
+typedef int int32;
+
+DEVICE float widen(bfloat16 x) { return reinterpret<float>(u32(x.bits) << 16); }
+DEVICE float widen(float x) { return x; }
+DEVICE double widen(double x) { return x; }
+DEVICE int widen(int8 x) { return x; }
+DEVICE int widen(int x) { return x; }
+DEVICE float widen(float16 x) {
+#if AMD
+  return reinterpret<_Float16>(x.bits);
+#else
+  float wide;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(x.bits));
+  return wide;
+#endif
+}
+
+template <class E> using Wide = decltype(widen(E()));
+template <class A, class B> constexpr bool is = false;
+template <class A> constexpr bool is<A, A> = true;
+
+// Rounds to nearest, ties to even.
+template <class E> DEVICE E narrow(Wide<E> x) {
+  if constexpr (is<E, float16>) {
+#if AMD
+    return {reinterpret<u16>(_Float16(x))};
+#else
+    E rounded;
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(rounded.bits) : "f"(x));
+    return rounded;
+#endif
+  } else if constexpr (is<E, bfloat16>) {
+    u32 bits = reinterpret<u32>(x);
+    return {u16(x != x ? 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16)};
+  } else {
+    return E(x);
+  }
+}
+
+template <class F> DEVICE F infinity() { return F(reinterpret<float>(0x7f800000u)); }
+template <class V> DEVICE V smaller(V a, V b) { return a < b ? a : b; }
+template <class V> DEVICE V larger(V a, V b) { return a > b ? a : b; }
+
+// ---- Packs: N neighbouring elements that move in one instruction.
+
+template <int BYTES> struct BitsOf;
+template <> struct BitsOf<1> { typedef u8 type; };
+template <> struct BitsOf<2> { typedef u16 type; };
+template <> struct BitsOf<4> { typedef u32 type; };
+template <> struct BitsOf<8> { typedef Bits64 type; };
+template <> struct BitsOf<16> { typedef Bits128 type; };
+
+template <class E, int N> union Pack {
+  typedef typename BitsOf<sizeof(E) * N>::type Bits;
+  Bits bits;
+  u32 words[(sizeof(E) * N + 3) / 4];
+  E at[N];
+
+  DEVICE Wide<E> operator[](int i) const {
+    if constexpr (sizeof(E) == 2 && N > 1) return widen(E{u16(words[i / 2] >> (i % 2 * 16))});
+    else return widen(at[i]);
+  }
+};
+
+template <int N, class E> DEVICE Pack<E, N> load(const E* from) {
+  return {*reinterpret_cast<const typename Pack<E, N>::Bits*>(from)};
+}
+
+template <int N, class E> DEVICE void store(E* to, Pack<E, N> pack) {
+  *reinterpret_cast<typename Pack<E, N>::Bits*>(to) = pack.bits;
+}
+
+template <class E> DEVICE u32 narrow_pair(float low, float high) {
+#if __CUDA_ARCH__ >= 800
+  u32 pair;
+  if constexpr (is<E, float16>) asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(low), "f"(high));
+  else asm("cvt.rn.bf16x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(low), "f"(high));
+  return pair;
+#else
+  return narrow<E>(low).bits | u32(narrow<E>(high).bits) << 16;
+#endif
+}
+
+template <class E, int N> DEVICE Pack<E, N> packed(const Wide<E> (&values)[N]) {
+  Pack<E, N> pack;
+  if constexpr (sizeof(E) == 2 && N > 1) {
+    UNROLL for (int i = 0; i < N / 2; i++) pack.words[i] = narrow_pair<E>(values[2 * i], values[2 * i + 1]);
+  } else {
+    UNROLL for (int i = 0; i < N; i++) pack.at[i] = narrow<E>(values[i]);
+  }
+  return pack;
+}
+
+// ---- Indices
+
+// A long grid is folded into two axes, and may then have a few blocks to spare: every kernel checks its bounds.
+DEVICE i64 block_id() { return i64(blockIdx.y) * gridDim.x + blockIdx.x; }
+DEVICE i64 thread_id() { return block_id() * blockDim.x + threadIdx.x; }
+
+// Division of numbers below 2^31 by a number that is fixed for the launch.
+struct Divisor { u32 value, multiplier, shift; };
+
+DEVICE int operator/(int n, Divisor d) { return (u32(u64(u32(n)) * d.multiplier >> 32) + n) >> d.shift; }
+
+// Takes the innermost coordinate off a flat index.
+DEVICE int peel(int& index, Divisor length) {
+  int rest = index / length, coordinate = index - rest * length.value;
+  index = rest;
+  return coordinate;
+}
+
+DEVICE i64 peel(i64& index, i64 length) {
+  i64 rest = (index | length) >> 32 ? index / length : u32(index) / u32(length), coordinate = index - rest * length;
+  index = rest;
+  return coordinate;
+}
+
+// ---- Reductions. Every thread of the block must take part.
+
+struct Sum { template <class F> DEVICE F operator()(F a, F b) const { return a + b; } };
+struct Max {
+  DEVICE float operator()(float a, float b) const { return fmaxf(a, b); }
+  DEVICE double operator()(double a, double b) const { return fmax(a, b); }
+};
+
+template <class F> DEVICE F from_lane_xor(F value, int mask) {
+#if AMD
+  return __shfl_xor(value, mask, WAVE);
+#else
+  return __shfl_xor_sync(~0u, value, mask);
+#endif
+}
+
+// Combines each team of `size` neighbouring threads, a power of two. All members get the result.
+template <class F, class Op> DEVICE F reduce(F value, int size, Op op) {
+  __shared__ F waves[1024 / WAVE];
+  UNROLL for (int mask = WAVE / 2; mask; mask /= 2)
+    if (mask < size) value = op(value, from_lane_xor(value, mask));
+  if (size <= WAVE) return value;
+  __syncthreads();
+  if (threadIdx.x % WAVE == 0) waves[threadIdx.x / WAVE] = value;
+  __syncthreads();
+  int count = size / WAVE;
+  value = waves[(threadIdx.x & -size) / WAVE + (threadIdx.x & (count - 1))];
+  for (int mask = count / 2; mask; mask /= 2) value = op(value, from_lane_xor(value, mask));
+  return value;
+}
+
+// Combines the threads whose indices are equal modulo `width`; both it and THREADS are powers of two.
+template <int THREADS, class F, class Op> DEVICE F reduce_columns(F value, int width, Op op) {
+  __shared__ F rows[THREADS];
+  __syncthreads();
+  rows[threadIdx.x] = value;
+  __syncthreads();
+  for (int half = THREADS / 2; half >= width; half /= 2) {
+    if (threadIdx.x < half) rows[threadIdx.x] = op(rows[threadIdx.x], rows[threadIdx.x + half]);
+    __syncthreads();
+  }
+  return rows[threadIdx.x & (width - 1)];
+}

@@ -1,0 +1,128 @@
+"""MIOpen's two ways to choose and run a convolution solver: Find 2.0, and immediate mode."""
+
+import contextlib
+import struct
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from ... import raw
+from ...descriptors import ConvolutionDescriptor
+from ...descriptors.tensor import in_layout
+from ...errors import MIOpenError
+from ...raw import binding, ffi
+from ...runtime.handle import c_call, on_stream
+from ..context import Context, void
+from ..problem import Runner
+from .problem import DATA, FORWARD, WEIGHTS, Convolution
+
+MOST_SOLUTIONS = 64
+MATH_TYPE, ALLOW_TF32, PEDANTIC = 3, 0, 1  # a convolution attribute from MIOpen 3.5 on, and its values
+
+# By direction: the name in C; its number; the tensors in our order; and in the order of immediate mode's calls.
+DIRECTIONS = {
+    FORWARD: ("Forward", 0, "xwy", "wxy"),
+    DATA: ("BackwardData", 1, "ywx", "ywx"),
+    WEIGHTS: ("BackwardWeights", 2, "yxw", "yxw"),
+}
+IDS = {"x": 1, "w": 2, "y": 3}
+
+
+def owned(kind: str, create: Callable[..., Any], *arguments: object) -> Any:
+    """A new MIOpen object that is destroyed with the pointer to it."""
+    slot = ffi.new(f"miopen{kind}_t *")
+    create(slot, *arguments)
+    return ffi.gc(slot[0], binding.symbol(f"miopenDestroy{kind.removesuffix('Descriptor')}"))
+
+
+class Finder:
+    """One convolution as MIOpen sees it. Its runners take (first, second, bias, residual, result)."""
+
+    def __init__(self, problem: Convolution, context: Context) -> None:
+        axes = problem.padded_axes(2)  # MIOpen has no 1-D convolution
+        self.problem, self.context, self.handle = problem, context, context.handle
+        self.tensors = {
+            name: in_layout(
+                (*tensor.shape[:2], *[1] * (4 - tensor.ndim), *tensor.shape[2:]), tensor.dtype, problem.channels_last
+            )
+            for name, tensor in zip("xwy", (problem.x, problem.w, problem.y), strict=True)
+        }
+        self.convolution = ConvolutionDescriptor(
+            padding=[axis.pad for axis in axes],
+            stride=[axis.stride for axis in axes],
+            dilation=[axis.dilation for axis in axes],
+            groups=problem.groups,
+            deterministic=context.options.deterministic,
+        ).native
+        if binding.version() >= (3, 5, 0):
+            with contextlib.suppress(MIOpenError):  # builds without the attribute have no TF32 either
+                math = ALLOW_TF32 if context.options.tf32 else PEDANTIC
+                raw.miopenSetConvolutionAttribute(self.convolution, MATH_TYPE, math)
+        name, self._direction, self._order, order = DIRECTIONS[problem.direction]
+        self._prefix = f"miopenConvolution{name}"
+        first, second, result = (self.tensors[name].native for name in order)
+        self._described = (first, second, self.convolution, result)
+
+    def _ask(self, suffix: str, *arguments: object) -> None:
+        getattr(raw, self._prefix + suffix)(self.handle, *self._described, *arguments)
+
+    def listed(self) -> dict[int, int]:
+        """Each solver that MIOpen offers without a search, best first, and its bytes of workspace."""
+        count, found = ffi.new("size_t *"), ffi.new("miopenConvSolution_t[]", MOST_SOLUTIONS)
+        self._ask("GetSolution", MOST_SOLUTIONS, count, found)
+        return {solution.solution_id: solution.workspace_size for solution in found[0 : count[0]]}
+
+    def immediate(self, solver: int) -> Runner:
+        size = ffi.new("size_t *")
+        self._ask("GetSolutionWorkspaceSize", solver, size)
+        self._ask("CompileSolution", solver)
+        call, nbytes = c_call(self.handle, f"{self._prefix}Immediate"), size[0]
+        (first, second, convolution, result), swap = self._described, self.problem.direction == FORWARD
+
+        def run(stream: int, a: int, b: int, bias: int, residual: int, out: int, workspace: int = 0) -> None:
+            if swap:
+                a, b = b, a
+            call(
+                stream, first, void(a), second, void(b), convolution, result, void(out), void(workspace), nbytes, solver
+            )
+
+        return Runner(run, nbytes)
+
+    def find(self, search: bool, workspace_bytes: int = 0) -> Iterator[tuple[int, Runner]]:
+        """Find 2.0's solutions: after timing them all, or only the first that `listed` gave, for that workspace."""
+        if binding.exported("miopenSetConvolutionFindMode"):
+            mode = raw.miopenConvolutionFindModeNormal if search else raw.miopenConvolutionFindModeFast
+            raw.miopenSetConvolutionFindMode(self.convolution, mode)
+        elif not search:
+            return  # before 3.4, Find 2.0 searches whether or not it is asked to
+        problem = owned("Problem", raw.miopenCreateConvProblem, self.convolution, self._direction)
+        options = owned("FindOptions", raw.miopenCreateFindOptions)
+        count, found = ffi.new("size_t *"), ffi.new("miopenSolution_t[]", MOST_SOLUTIONS)
+        if self.context.options.workspace_limit is not None:
+            raw.miopenSetFindOptionWorkspaceLimit(options, min(self.context.options.workspace_limit, 2**63))
+        # Left alone, Find allocates every tensor, from memory that the caller's framework may be holding.
+        largest = max(workspace_bytes, *(tensor.nbytes for tensor in self.tensors.values()))
+        with self.context.scratch(largest) as scratch, on_stream(self.handle, self.context.stream):
+            for name, tensor in self.tensors.items():
+                raw.miopenSetProblemTensorDescriptor(problem, IDS[name], tensor)
+                raw.miopenSetFindOptionPreallocatedTensor(options, IDS[name], scratch)
+            if workspace_bytes:
+                raw.miopenSetFindOptionPreallocatedWorkspace(options, scratch, workspace_bytes)
+            raw.miopenFindSolutions(self.handle, problem, options, found, count, MOST_SOLUTIONS)
+        for solution in [ffi.gc(s, binding.symbol("miopenDestroySolution")) for s in found[0 : count[0]]]:
+            solver = ffi.new("uint64_t *")
+            raw.miopenGetSolutionSolverId(solution, solver)
+            yield solver[0], self._solution_runner(solution)
+
+    def _solution_runner(self, solution: Any) -> Runner:
+        size = ffi.new("size_t *")
+        raw.miopenGetSolutionWorkspaceSize(solution, size)
+        call, nbytes, null = c_call(self.handle, "miopenRunSolution"), size[0], ffi.NULL
+        arguments = ffi.new("miopenTensorArgument_t[3]")
+        buffer, fill = ffi.buffer(arguments), struct.Struct("9Q").pack_into  # each: id, descriptor, buffer
+        first, second, result = (IDS[name] for name in self._order)
+
+        def run(stream: int, a: int, b: int, bias: int, residual: int, out: int, workspace: int = 0) -> None:
+            fill(buffer, 0, first, 0, a, second, 0, b, result, 0, out)
+            call(stream, solution, 3, arguments, void(workspace) if workspace else null, nbytes)
+
+        return Runner(run, nbytes)

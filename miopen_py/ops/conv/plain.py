@@ -1,0 +1,102 @@
+"""The simple kernels: the plain convolution, the epilogue on its own, and sums by channel."""
+
+import math
+
+from ...descriptors.tensor import TensorDescriptor, in_layout
+from ...dtypes import HALVES, DType
+from ...layouts import Ints, ceil_div, power_of_two
+from ...runtime import GPU, kernels
+from ..problem import Runner
+from .problem import WEIGHTS, BiasGradient, Convolution
+
+THREADS = 256
+
+
+def variant(problem: Convolution, name: str, **macros: object) -> kernels.Source:
+    """A source that includes conv.h."""
+    kinds = {"DIRECTION": problem.direction.upper(), "ACTIVATION": problem.activation.kind.upper()}
+    return kernels.source(__file__, name, T=problem.dtype, **kinds, **macros)
+
+
+def activation(problem: Convolution) -> tuple[float, float, float]:
+    return problem.activation.alpha, problem.activation.beta, problem.activation.gamma
+
+
+def total_dtype(dtype: DType) -> DType:
+    """What sums of this type are kept in."""
+    return DType.float32 if dtype in HALVES else DType.int32 if dtype == DType.int8 else dtype
+
+
+def convolution(problem: Convolution, device: GPU) -> Runner:
+    def strides(tensor: TensorDescriptor) -> Ints:
+        shape = (*tensor.shape[:2], *[1] * (5 - tensor.ndim), *tensor.shape[2:])
+        return in_layout(shape, tensor.dtype, problem.channels_last).strides
+
+    count, pixels = problem.outputs[0].size, problem.y.size // max(problem.y.shape[1], 1)
+    team = min(power_of_two(ceil_div(pixels, 64)), THREADS) if problem.direction == WEIGHTS else 1
+    launch = kernels.bind(
+        device,
+        variant(problem, "plain.hip"),
+        "conv_plain",
+        ceil_div(count * team, THREADS),
+        THREADS,
+        axes=list(problem.padded_axes(3)),
+        x=strides(problem.x),
+        w=strides(problem.w),
+        y=strides(problem.y),
+        count=count,
+        batch=problem.x.shape[0],
+        channels=problem.w.shape[1],
+        filters=problem.w.shape[0] // problem.groups,
+        groups=problem.groups,
+        activation=activation(problem),
+        channels_last=problem.channels_last,
+        team=team,
+    )
+    return Runner(launch)
+
+
+def epilogue(problem: Convolution, device: GPU) -> kernels.Launch:
+    """`finish(stream, bias, residual, out)`"""
+    out = problem.outputs[0]
+    channels, inner, width = out.shape[1], out.strides[1], 16 // out.dtype.itemsize
+    width = 1 if (inner if inner > 1 else channels) % width else width
+    source = variant(problem, "epilogue.hip", WIDTH=width)
+    shape = {"count": out.size, "channels": channels, "inner": inner, "activation": activation(problem)}
+    return kernels.bind(device, source, "conv_epilogue", ceil_div(out.size, width * THREADS), THREADS, **shape)
+
+
+def sums(
+    device: GPU, source: DType, target: DType, outer: int, channels: int, inner: int = 1, parts: int = 1
+) -> kernels.Launch:
+    """`add(stream, from, to)`, from (outer, channels, inner) to (parts, channels)."""
+    width = _width(outer, channels, inner)
+    shape = {"outer": outer, "channels": channels, "inner": inner, "parts": parts, "width": width}
+    source_file = kernels.source(__file__, "sums.hip", FROM=source, TO=target)
+    return kernels.bind(device, source_file, "channel_sums", ceil_div(channels, width) * parts, THREADS, **shape)
+
+
+def _width(outer: int, channels: int, inner: int) -> int:
+    return 1 if inner > 1 else min(power_of_two(channels), max(THREADS // power_of_two(ceil_div(outer, 16)), 32))
+
+
+def bias_gradient(problem: BiasGradient, device: GPU) -> Runner:
+    dy, result = problem.dy, problem.outputs[0].dtype
+    channels = dy.shape[1]
+    inner = 1 if problem.channels_last else math.prod(dy.shape[2:])
+    outer = dy.size // (channels * inner)
+    width = _width(outer, channels, inner)
+    parts = min(ceil_div(outer * inner * width, 32 * THREADS), ceil_div(16 * device.multiprocessors * width, channels))
+    if parts == 1:
+        return Runner(sums(device, dy.dtype, result, outer, channels, inner))
+    total = total_dtype(dy.dtype)
+    first, second = (
+        sums(device, dy.dtype, total, outer, channels, inner, parts),
+        sums(device, total, result, parts, channels),
+    )
+
+    def run(stream: int, dy: int, out: int, workspace: int) -> None:
+        first(stream, dy, workspace)
+        second(stream, workspace, out)
+
+    return Runner(run, parts * channels * total.itemsize)

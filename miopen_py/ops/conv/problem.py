@@ -1,0 +1,314 @@
+"""Convolution problems. Every direction is told in the forward one's terms, y = x * w.
+
+A transposed convolution is the gradient of x, so there the caller's x is our y.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from ...descriptors.activation import ActivationDescriptor, as_activation
+from ...descriptors.tensor import TensorDescriptor, in_layout, is_channels_last
+from ...dtypes import FLOATS, DType
+from ...errors import DTypeError, ShapeError
+from ...layouts import Ints, axis_letters, ceil_div, integer, integers, per_axis
+from ..problem import DRIVER_SUFFIXES, Problem, Runner, require_dtype, require_like
+
+FORWARD, DATA, WEIGHTS = "forward", "data", "weights"
+IDENTITY = ActivationDescriptor("identity")
+DTYPES = (*FLOATS, DType.int8)
+
+
+class Axis(NamedTuple):
+    """One spatial axis: y[i] takes x[i * stride - pad + tap * dilation] for each tap below `window`."""
+
+    x: int = 1
+    window: int = 1
+    y: int = 1
+    stride: int = 1
+    pad: int = 0  # before the first element; the padding after the last follows from y
+    dilation: int = 1
+
+    @property
+    def reach(self) -> int:
+        return self.dilation * (self.window - 1) + 1
+
+    @property
+    def symmetric(self) -> bool:
+        """Whether equal padding on both sides gives the same result."""
+        return (self.x + 2 * self.pad - self.reach) // self.stride + 1 == self.y
+
+
+@dataclass(frozen=True)
+class Convolution(Problem):
+    direction: str
+    axes: tuple[Axis, ...]
+    groups: int
+    channels_last: bool
+    activation: ActivationDescriptor = IDENTITY
+
+    @cached_property
+    def _roles(self) -> dict[str, Any]:
+        names = {FORWARD: "xwy", DATA: "ywx", WEIGHTS: "yxw"}[self.direction]
+        optional = zip(("bias", "residual"), self.inputs[2:], strict=False)
+        return dict([*zip(names, (*self.inputs[:2], *self.outputs), strict=True), *optional])
+
+    x = property(lambda self: self._roles["x"])
+    w = property(lambda self: self._roles["w"])
+    y = property(lambda self: self._roles["y"])
+    bias = property(lambda self: self._roles.get("bias"))
+    residual = property(lambda self: self._roles.get("residual"))
+
+    @property
+    def dtype(self) -> DType:
+        """Of the two factors."""
+        return self._roles["x" if self.direction == FORWARD else "y"].dtype  # type: ignore[no-any-return]
+
+    @property
+    def has_epilogue(self) -> bool:
+        return bool(self.bias or self.residual or self.activation != IDENTITY)
+
+    @property
+    def has_products(self) -> bool:
+        return bool(self.x.size and self.w.size and self.y.size)
+
+    def padded_axes(self, count: int) -> tuple[Axis, ...]:
+        return (*[Axis()] * (count - len(self.axes)), *self.axes)
+
+    def with_own_operands(self, runner: Runner) -> Runner:
+        """Fit a runner of (first, second, bias, residual, result) to an op that has fewer operands."""
+        run, count, absent = runner.run, len(self.inputs), (0,) * (4 - len(self.inputs))
+        return (
+            runner._replace(run=lambda stream, *p: run(stream, *p[:count], *absent, *p[count:])) if absent else runner
+        )
+
+    @property
+    def in_place(self) -> tuple[int, ...]:
+        return (3,) if self.residual else ()
+
+    @property
+    def vanishes(self) -> bool:
+        return super().vanishes or not (self.has_products or self.has_epilogue)
+
+    @property
+    def flops(self) -> int:
+        return 2 * int(self.y.size) * math.prod(self.w.shape[1:])
+
+    @property
+    def driver_command(self) -> str | None:
+        """The line for the convolution alone, without its epilogue."""
+        if self.dtype not in DRIVER_SUFFIXES or not self.has_products or not all(a.symmetric for a in self.axes):
+            return None
+        d, h, w = self.padded_axes(3)
+        words = [f"MIOpenDriver conv{DRIVER_SUFFIXES[self.dtype]} -n {self.x.shape[0]} -c {self.x.shape[1]}"]
+        words += [f"-H {h.x} -W {w.x} -k {self.w.shape[0]} -y {h.window} -x {w.window} -p {h.pad} -q {w.pad}"]
+        words += [f"-u {h.stride} -v {w.stride} -l {h.dilation} -j {w.dilation}"]
+        if len(self.axes) == 3:
+            words += [f"--in_d {d.x} --fil_d {d.window} --pad_d {d.pad} --conv_stride_d {d.stride}"]
+            words += [f"--dilation_d {d.dilation} --spatial_dim 3"]
+        if self.channels_last:
+            layout = f"N{axis_letters(max(self.x.ndim, 4))[2:]}C"
+            words += [f"--{tensor}_layout {layout}" for tensor in ("in", "fil", "out")]
+        bit = {FORWARD: 1, DATA: 2, WEIGHTS: 4}[self.direction]
+        return " ".join([*words, f"-m conv -g {self.groups} -F {bit} -t 1"])
+
+    @property
+    def tuning_key(self) -> str:
+        columns = zip(Axis._fields, zip(*self.padded_axes(2), strict=True), strict=True)
+        words = ["conv", self.direction, str(self.dtype), "channels_last" if self.channels_last else "contiguous"]
+        words += [f"n={self.x.shape[0]} c={self.x.shape[1]} k={self.w.shape[0]} groups={self.groups}"]
+        words += [f"{name}={'x'.join(map(str, values))}" for name, values in columns]
+        words += [name for name in ("bias", "residual") if self._roles.get(name)]
+        return " ".join(words + [self.activation.kind] * (self.activation != IDENTITY))
+
+
+@dataclass(frozen=True)
+class BiasGradient(Problem):
+    channels_last: bool
+
+    @property
+    def dy(self) -> TensorDescriptor:
+        assert self.inputs[0]
+        return self.inputs[0]
+
+    @property
+    def vanishes(self) -> bool:
+        return self.dy.size == 0
+
+    @property
+    def flops(self) -> int:
+        return self.dy.size
+
+    def magnitude(self, *largest: float) -> float:
+        return largest[0]
+
+
+def forward(
+    rank: int | None,
+    x: TensorDescriptor,
+    weight: TensorDescriptor,
+    bias: TensorDescriptor | None,
+    residual: TensorDescriptor | None,
+    stride: object,
+    padding: object,
+    dilation: object,
+    groups: object,
+    activation: object,
+) -> Convolution:
+    if rank and x.ndim != rank + 2:
+        raise ShapeError(
+            f"x must have {rank + 2} axes (N, C and {rank} spatial), not {x.ndim}", "mi.conv takes any rank."
+        )
+    result = _result_dtype(x=x, weight=weight)
+    y_shape, axes, count = _geometry(x.shape, weight.shape, stride, padding, dilation, groups)
+    if bias:
+        require_like("bias", bias, y_shape[1:2], result)
+    if residual:
+        require_like("residual", residual, y_shape, result)
+    function = IDENTITY if activation is None else as_activation(activation)
+    if result == DType.int32 and function.kind not in ("identity", "relu"):
+        raise DTypeError(f"{function.kind} has no meaning for an int32 result", "Use relu, or no activation.")
+    last = is_channels_last(x, weight)
+    inputs = tuple(t and in_layout(t.shape, t.dtype, last) for t in (x, weight, bias, residual))
+    return Convolution(inputs, (in_layout(y_shape, result, last),), FORWARD, axes, count, last, function)
+
+
+def transposed(
+    x: TensorDescriptor,
+    weight: TensorDescriptor,
+    bias: TensorDescriptor | None,
+    stride: object,
+    padding: object,
+    output_padding: object,
+    dilation: object,
+    groups: object,
+) -> Convolution:
+    result, rank, count = _result_dtype(x=x, weight=weight), _rank(x.shape, weight.shape), integer("groups", groups, 1)
+    if x.shape[1] != weight.shape[0] or x.shape[1] % count:
+        raise ShapeError(
+            f"x has {x.shape[1]} channels, but weight is for {weight.shape[0]} in {count} group(s)",
+            "A transposed weight is (input channels, output channels / groups, *window), and groups divides the first.",
+        )
+    if isinstance(padding, str) and padding.lower() == "same":
+        raise ShapeError('a transposed convolution has no padding="same"', "Pass the numbers, and output_padding.")
+    axes = []
+    extras = per_axis("output_padding", output_padding, rank, 0)
+    for (axis, after), extra in zip(_axes(x.shape, weight.shape, stride, padding, dilation), extras, strict=True):
+        length = (axis.x - 1) * axis.stride + axis.reach - axis.pad - after + extra
+        if extra >= max(axis.stride, axis.dilation):
+            raise ShapeError(f"output_padding {extra} must be below the stride or the dilation", "Lower it.")
+        if length < 1:
+            raise ShapeError(f"the result would have length {length} on a spatial axis", "Pass less padding.")
+        axes.append(axis._replace(x=length, y=axis.x))
+    shape = (x.shape[0], weight.shape[1] * count, *(axis.x for axis in axes))
+    if bias:
+        require_like("bias", bias, shape[1:2], result)
+    last = is_channels_last(x, weight)
+    inputs = tuple(t and in_layout(t.shape, t.dtype, last) for t in (x, weight, bias))
+    return Convolution(inputs, (in_layout(shape, result, last),), DATA, tuple(axes), count, last)
+
+
+def backward_data(dy: TensorDescriptor, weight: TensorDescriptor, x_shape: object, *geometry: object) -> Convolution:
+    result, shape = _result_dtype(dy=dy, weight=weight), integers("x_shape", x_shape, 0)
+    return _gradient(DATA, dy, weight, TensorDescriptor(shape, result), *_geometry(shape, weight.shape, *geometry))
+
+
+def backward_weights(dy: TensorDescriptor, x: TensorDescriptor, weight_shape: object, *geometry: object) -> Convolution:
+    result, shape = _result_dtype(dy=dy, x=x), integers("weight_shape", weight_shape, 0)
+    return _gradient(WEIGHTS, dy, x, TensorDescriptor(shape, result), *_geometry(x.shape, shape, *geometry))
+
+
+def backward_bias(dy: TensorDescriptor) -> BiasGradient:
+    require_dtype("dy", dy, (*DTYPES, DType.int32))
+    if dy.ndim < 2:
+        raise ShapeError(f"dy must have a batch axis and a channel axis, but has {dy.ndim} axes")
+    last = is_channels_last(dy)
+    result = TensorDescriptor(dy.shape[1:2], dy.dtype if dy.dtype in FLOATS else DType.int32)
+    return BiasGradient((in_layout(dy.shape, dy.dtype, last),), (result,), last)
+
+
+def _gradient(
+    direction: str,
+    dy: TensorDescriptor,
+    other: TensorDescriptor,
+    result: TensorDescriptor,
+    y_shape: Ints,
+    axes: tuple[Axis, ...],
+    groups: int,
+) -> Convolution:
+    if dy.shape != y_shape:
+        raise ShapeError(
+            f"dy has shape {dy.shape}, but this convolution gives {y_shape}",
+            "Pass the forward call's shapes, stride, padding, dilation and groups.",
+        )
+    last = is_channels_last(dy, other)
+    dy, other, result = (in_layout(t.shape, t.dtype, last) for t in (dy, other, result))
+    return Convolution((dy, other), (result,), direction, axes, groups, last)
+
+
+def _result_dtype(**factors: TensorDescriptor) -> DType:
+    (name, first), (other_name, other) = factors.items()
+    require_dtype(name, first, DTYPES)
+    require_like(other_name, other, other.shape, first.dtype)
+    return DType.int32 if first.dtype == DType.int8 else first.dtype
+
+
+def _rank(x: Ints, w: Ints) -> int:
+    if not 3 <= len(x) <= 5:
+        raise ShapeError(f"x must be (N, C) and 1 to 3 spatial axes, not {x}", "Add a batch axis if it has none.")
+    if len(w) != len(x) or 0 in w[2:]:
+        raise ShapeError(f"weight must be two channel axes and a window of {len(x) - 2} nonzero lengths, not {w}")
+    return len(x) - 2
+
+
+def _geometry(x: Ints, w: Ints, *parameters: object) -> tuple[Ints, tuple[Axis, ...], int]:
+    """From stride, padding, dilation and groups: the shape of y, the axes, and the number of groups."""
+    _rank(x, w)
+    groups = integer("groups", parameters[3], 1)
+    if x[1] != w[1] * groups:
+        fits = f"groups={x[1] // w[1]}, or " if w[1] and x[1] and x[1] % w[1] == 0 else ""
+        raise ShapeError(
+            f"x has {x[1]} channels, but weight with groups={groups} expects {w[1] * groups}",
+            f"Pass {fits}a weight of shape {(w[0], x[1], *w[2:])} with groups=1.",
+        )
+    if w[0] % groups:
+        raise ShapeError(f"weight's {w[0]} output channels do not divide into groups={groups}", "Make them a multiple.")
+    axes = []
+    for number, (axis, after) in enumerate(_axes(x, w, *parameters[:3]), 2):
+        padded = axis.x + axis.pad + after
+        if axis.reach > padded:
+            raise ShapeError(
+                f"the window spans {axis.reach} on axis {number}, which is larger than the padded input, {padded}",
+                "Pass more padding, or a smaller window or dilation.",
+            )
+        axes.append(axis._replace(y=(padded - axis.reach) // axis.stride + 1))
+    return (x[0], w[0], *(axis.y for axis in axes)), tuple(axes), groups
+
+
+def _axes(x: Ints, w: Ints, stride: object, padding: object, dilation: object) -> list[tuple[Axis, int]]:
+    """Each axis, with y not yet known, and its padding after the last element."""
+    rank = len(x) - 2
+    steps = zip(per_axis("stride", stride, rank, 1), per_axis("dilation", dilation, rank, 1), strict=True)
+    axes = [Axis(n, window, stride=s, dilation=d) for n, window, (s, d) in zip(x[2:], w[2:], steps, strict=True)]
+    return [
+        (axis._replace(pad=before), after) for axis, (before, after) in zip(axes, _pads(padding, axes), strict=True)
+    ]
+
+
+def _pads(padding: object, axes: list[Axis]) -> Sequence[Ints]:
+    if isinstance(padding, str):
+        if padding.lower() not in ("same", "valid"):
+            raise ShapeError(f'padding must be numbers, "same" or "valid", not {padding!r}')
+        same = [max((ceil_div(a.x, a.stride) - 1) * a.stride + a.reach - a.x, 0) for a in axes]
+        return [(total // 2, total - total // 2) if padding.lower() == "same" else (0, 0) for total in same]
+    items = list(padding) if isinstance(padding, Sequence) else [padding]
+    if len(axes) == 1 and len(items) == 2:
+        items = [items]  # one axis's (before, after)
+    if len(items) not in (1, len(axes)):
+        raise ShapeError(
+            f"padding={padding} does not fit {len(axes)} spatial axes",
+            "Pass an integer, one for each axis, or a (before, after) pair for each axis.",
+        )
+    return [per_axis("padding", item, 2, 0) for item in items] * (len(axes) // len(items))

@@ -1,0 +1,138 @@
+"""Plans: a decision that can be inspected, and called again and again."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from .. import settings
+from ..arrays import DeviceArray, adapter_for
+from ..arrays.adapter import Own
+from ..descriptors.tensor import TensorDescriptor, same_elements
+from ..errors import DeviceError, DTypeError, ShapeError
+from ..raw.binding import address
+from ..runtime import CPU, GPU, Device, as_device, as_stream
+from . import dispatch, launch
+from .call import Call, blaming, frozen, split
+from .context import Context
+from .problem import require_like
+
+_dispatch = dispatch.dispatch
+
+
+class Plan:
+    """One problem, and who runs it. Make it with `mi.plan`; call it from any thread.
+
+    backend: "miopen", "hip" or "reference".
+    kernel: MIOpen's solver or function, or our own kernel.
+    reason: why, as a sentence; it also names any operand that is copied on the way.
+    workspace_bytes: the extra device memory that a call takes while it runs.
+    driver_command: the MIOpenDriver line for this problem, or None if the driver cannot say it.
+    outputs: a TensorDescriptor for each result.
+    """
+
+    backend: str
+    kernel: str
+    reason: str
+    workspace_bytes: int
+    driver_command: str | None
+    outputs: tuple[TensorDescriptor, ...]
+    device: Device
+
+    def __init__(self, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> None:
+        op, arrays, parameters, common = split(function, arguments, keywords)
+        out = common["out"]
+        operands = [*arrays, *(out if isinstance(out, tuple) else [] if out is None else [out])]
+        with blaming(op, dict):
+            views = launch.views_of([None if isinstance(o, TensorDescriptor) else o for o in operands])
+        have = tuple(v.descriptor if v else operand for v, operand in zip(views, operands, strict=True))
+        self._call = call = Call(op, have[: len(arrays)], frozen(parameters))
+        self._options = options = settings.thread.options.resolved(common["backend"])
+        names = launch.names(call, len(operands))
+        with blaming(op, lambda: {name: str(tensor) for name, tensor in zip(names, have, strict=True) if tensor}):
+            self.outputs = call.problem.outputs
+            for name, given, wanted in zip(names[len(arrays) :], have[len(arrays) :], self.outputs):  # noqa: B905
+                require_like(name, given, wanted.shape, wanted.dtype)
+            self._home = dispatch.one_device(call, views) if any(views) else None
+            self.device = dispatch.device_for(self._home, arrays[0], options) if self._home else as_device()
+            self._choice = self._choose(arrays[0] if views[0] else None, common["stream"])  # keeps its kernels loaded
+        self.backend, self.kernel, self.reason, runner = self._choice
+        self.workspace_bytes, self.driver_command = runner.workspace_bytes if runner else 0, call.problem.driver_command
+        if runner and isinstance(self.device, GPU) and self._home is not CPU:
+            runner, copied = launch.fitted(
+                call.problem, runner, self.device, have, [v.pointer if v else 0 for v in views]
+            )
+            self.workspace_bytes = runner.workspace_bytes
+            for index in copied:
+                self.reason += (
+                    f"; {names[index]} goes through an aligned, packed {call.problem.tensors[index].layout} copy"  # type: ignore[union-attr]
+                )
+        self._present = tuple(name for name, tensor in zip(op.arrays, call.tensors, strict=True) if tensor)
+        leading = self._present == op.arrays[: len(self._present)]
+        self._count, self._absent = len(self._present) if leading else -1, (None,) * call.tensors.count(None)
+        self._stream = common["stream"]
+
+    def _choose(self, first: object, stream: object) -> Any:
+        if not isinstance(self.device, GPU) or self._home is not self.device or first is None:
+            return dispatch.choice_for(self._call, self.device, self._options)
+        adapter = adapter_for(first) if adapter_for(first).read else Own()
+        current = adapter.stream_getter(self.device)
+        queue = current() if current and stream is None else as_stream(stream)
+        with launch.entered(adapter, self.device, queue):
+            context = Context(self.device, self._options, queue, adapter)
+            return dispatch.choice_for(self._call, self.device, self._options, context)
+
+    def __call__(self, *arrays: Any, out: Any = None, stream: Any = None, workspace: Any = None, **named: Any) -> Any:
+        """Run on arrays like the planned ones, given in order or by name; raw pointers may stand in for them.
+
+        `workspace` lends `workspace_bytes` of device memory, as an array or a pointer.
+        """
+        if named or len(arrays) != self._count:
+            arrays = self._arranged(arrays, named)
+        else:
+            arrays += self._absent
+        return _dispatch(self, arrays, out, self._stream if stream is None else stream, workspace)
+
+    def _arranged(self, arrays: Sequence[Any], named: dict[str, Any]) -> tuple[Any, ...]:
+        positional = [array for array in arrays if array is not None]
+        given = {name: array for name, array in named.items() if array is not None}
+        rest = [name for name in self._present if name not in given]
+        if len(positional) != len(rest) or not given.keys() <= set(self._present):
+            raise DTypeError(f"this {self._call.op.name} plan takes exactly the arrays {', '.join(self._present)}")
+        given |= dict(zip(rest, positional, strict=True))
+        return tuple(given.get(name) for name in self._call.op.arrays)
+
+    def _with_pointers_wrapped(self, operands: tuple[Any, ...]) -> tuple[Any, ...]:
+        wrapped = list(operands)
+        for index, (operand, tensor) in enumerate(zip(operands, (*self._call.tensors, *self.outputs))):  # noqa: B905
+            if tensor and operand is not None and _is_pointer(operand):
+                wrapped[index] = DeviceArray.from_pointer(operand, tensor.shape, tensor.dtype, tensor.strides)
+        return tuple(wrapped)
+
+    def _accept(self, call: Call, home: Device) -> Call:
+        """The planned call, if `call` is the same one."""
+        hint = "Make another plan, or call the op itself."
+        for name, given, planned in zip(call.op.arrays, call.tensors, self._call.tensors, strict=True):
+            if planned and not (given and same_elements(given, planned)):
+                kind = ShapeError if given and given.dtype == planned.dtype else DTypeError
+                raise kind(f"this plan is for {name} as {planned}, with strides {planned.strides}", hint)
+        if home not in ((self._home,) if self._home else (self.device, CPU)):
+            raise DeviceError(f"this plan is for arrays on {self._home or self.device}, not on {home}", hint)
+        return self._call
+
+    def __repr__(self) -> str:
+        return f"<Plan {self._call.op.name} on {self.backend} ({self.kernel}): {self.reason}>"
+
+
+def _is_pointer(operand: object) -> bool:
+    try:
+        address(operand)
+    except TypeError:
+        return False
+    return True
+
+
+def plan(op: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Plan:
+    """Decide how `op(*arguments, **keywords)` will run, under the present options, without touching the data.
+
+    A TensorDescriptor may stand in for any array.
+    """
+    return Plan(op, *arguments, **keywords)

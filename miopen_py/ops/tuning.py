@@ -1,0 +1,135 @@
+"""The tuning file, and the timing that fills it.
+
+The file is JSON Lines: a header with the format's version, then one line for each result. Writers only append, under
+a lock, so that a crash or a full disk can spoil one line at most.
+"""
+
+import contextlib
+import fcntl
+import functools
+import json
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+from ..errors import LibraryNotFoundError
+from ..raw import binding
+from ..runtime import GPU, files
+from ..runtime.device import Event
+from ..settings import Options
+from .context import Context
+from .problem import Problem, Runner
+
+FORMAT, VERSION = "miopen_py tuning", 1
+
+
+class Key(NamedTuple):
+    problem: str
+    gpu: str
+    miopen: str
+    options: str
+
+
+class Entry(NamedTuple):
+    backend: str
+    kernel: str
+    ms: float
+
+
+def path() -> Path:
+    return Path(os.environ.get("MIOPEN_PY_TUNING_FILE") or files.cache_folder() / "tuning.jsonl")
+
+
+def key(problem: Problem, device: GPU, options: Options) -> Key:
+    version = "none"
+    if device.kind == "rocm":
+        with contextlib.suppress(LibraryNotFoundError):
+            version = binding.dotted(binding.version())
+    limits = [str(options.backend), *(name for name in ("deterministic", "tf32") if getattr(options, name))]
+    limits += [f"workspace<={options.workspace_limit}"] * (options.workspace_limit is not None)
+    limits += [f"-{name}" for name in sorted(options.exclude)]
+    gpu = f"{device.name} {device.arch} x{device.multiprocessors}"
+    return Key(str(problem.tuning_key), gpu, version, " ".join(limits))
+
+
+def _is_ours(file: Path, first_line: bytes) -> bool:
+    """Whether we may read and extend a file that starts so. A header that was cut short is still ours."""
+    try:
+        header = json.loads(first_line)
+        if header["format"] == FORMAT and header["version"] == VERSION:
+            return True
+        what = f"has format version {header['version']}, and this release knows only {VERSION}"
+    except (ValueError, TypeError, KeyError):
+        if _line(format=FORMAT, version=VERSION).startswith(first_line.strip()):
+            return True
+        what = "is not a tuning file"
+    files.warn_once(f"{file} {what}, so it is neither read nor written; MIOPEN_PY_TUNING_FILE names another")
+    return False
+
+
+def _line(**fields: object) -> bytes:
+    return json.dumps(fields).encode() + b"\n"
+
+
+@functools.lru_cache(maxsize=1)
+def _entries(file: Path, stamp: tuple[int, int]) -> dict[Key, Entry]:
+    with file.open("rb") as stream:
+        fcntl.flock(stream, fcntl.LOCK_SH)
+        header, *lines = stream.read().strip().splitlines() or [b""]
+    entries = {}
+    for number, line in enumerate(lines if _is_ours(file, header) else (), 2):
+        try:
+            if line.strip():
+                fields = json.loads(line)
+                entry = Entry(str(fields["backend"]), str(fields["kernel"]), float(fields["ms"]))
+                entries[Key(*(fields[name] for name in Key._fields))] = entry
+        except (ValueError, TypeError, KeyError):
+            files.warn_once(f"line {number} of the tuning file {file} is damaged, and is ignored")
+    return entries
+
+
+def lookup(key: Key) -> Entry | None:
+    file = path()
+    try:
+        status = file.stat()
+        return _entries(file, (status.st_mtime_ns, status.st_size)).get(key)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except OSError as error:
+        files.warn_once(f"the tuning file {file} cannot be read ({error.strerror})")
+        return None
+
+
+def store(key: Key, entry: Entry) -> None:
+    file = path()
+    try:
+        files.make_folder(file.parent)
+        with open(os.open(file, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600), "a+b") as stream:
+            fcntl.flock(stream, fcntl.LOCK_EX)
+            stream.seek(0)
+            header, newline, _ = stream.read(4096).lstrip().partition(b"\n")
+            if not _is_ours(file, header):
+                return
+            if not newline:
+                stream.truncate(0)
+                stream.write(_line(format=FORMAT, version=VERSION))
+            stream.seek(-1, os.SEEK_END)
+            after_damage = stream.read(1) != b"\n"
+            stream.write(b"\n" * after_damage + _line(**key._asdict(), **entry._asdict()))
+    except OSError as error:
+        files.warn_once(f"the tuning file {file} cannot be written ({error.strerror}); MIOPEN_PY_TUNING_FILE moves it")
+
+
+def milliseconds(problem: Problem, runner: Runner, context: Context) -> float:
+    """The median time of a few runs on scratch memory: fewer, the slower they are."""
+    with contextlib.ExitStack() as stack:
+        pointers = [stack.enter_context(context.scratch(tensor.nbytes)) if tensor else 0 for tensor in problem.tensors]
+        if runner.workspace_bytes:
+            pointers.append(stack.enter_context(context.scratch(runner.workspace_bytes)))
+        runner.run(context.stream, *pointers)
+        times: list[float] = []
+        while len(times) < 11 and sum(times) < 100:
+            start = Event(context.device, context.stream, timed=True)
+            runner.run(context.stream, *pointers)
+            times.append(Event(context.device, context.stream, timed=True).milliseconds_since(start))
+    return sorted(times)[len(times) // 2]

@@ -1,0 +1,169 @@
+"""Devices. HIP mirrors CUDA's driver API, so one class drives both; a vendor's file holds what differs."""
+
+import contextlib
+import ctypes
+import os
+import sys
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar
+
+from ..errors import DeviceError, OutOfMemoryError
+from ..raw import ffi
+
+OUT_OF_MEMORY, NOT_READY = 2, 600  # the same numbers for both vendors
+EVENT_WITHOUT_TIMING = 2
+
+
+class Device:
+    """Where an array lives: `kind` is "rocm", "cuda" or "cpu"."""
+
+    kind: ClassVar[str] = "cpu"
+    ordinal = 0
+    name = "CPU"
+    arch = ""
+
+    def __str__(self) -> str:
+        return "cpu" if self is CPU else f"{self.kind}:{self.ordinal}"
+
+    def __repr__(self) -> str:
+        return f"<Device {self}>"
+
+
+CPU = Device()
+
+
+class GPU(Device, ABC):
+    wave: int
+    multiprocessors: int
+    memory_bytes: int
+    compiler: str  # names the compiler and its version, for the kernel cache
+
+    def __init__(self, ordinal: int, count: int, library: str, launcher: str) -> None:
+        self.ordinal = ordinal
+        self.guarded = count > 1  # whether work must be wrapped in `current()`
+        self._process = os.getpid()
+        os.register_at_fork(after_in_child=lambda: setattr(self, "guarded", True))
+        # Launches are the hot path, so they skip the vendor's Python binding.
+        signature = f"int(*)(uintptr_t, {'unsigned, ' * 7}uintptr_t, void **, uintptr_t)"
+        self.launch = ffi.cast(signature, ctypes.cast(ctypes.CDLL(library)[launcher], ctypes.c_void_p).value)
+
+    @abstractmethod
+    def _function(self, name: str) -> Any:
+        """The binding's function for a HIP name without its prefix."""
+
+    @abstractmethod
+    def _describe(self, status: int) -> str: ...
+
+    @abstractmethod
+    def _select(self) -> contextlib.AbstractContextManager[None]: ...
+
+    @abstractmethod
+    def current_ordinal(self) -> int:
+        """The device that this thread has selected."""
+
+    @abstractmethod
+    def owner_of(self, pointer: int) -> int | None:
+        """The ordinal of the device whose memory this is, if any."""
+
+    @abstractmethod
+    def compile(self, source: str, headers: dict[str, str], options: list[str]) -> bytes: ...
+
+    def alive(self) -> bool:
+        """False where a finalizer must leave the driver alone."""
+        return self._process == os.getpid() and not sys.is_finalizing()
+
+    def current(self) -> contextlib.AbstractContextManager[None]:
+        """Select this device for a block, then put back the one before."""
+        if self._process != os.getpid():
+            raise DeviceError(
+                "this process was forked after its parent had used the GPU, and the driver cannot be inherited",
+                'Start it with multiprocessing.get_context("spawn") instead.',
+            )
+        return self._select()
+
+    def failure(self, what: str, status: int) -> DeviceError:
+        kind = OutOfMemoryError if status == OUT_OF_MEMORY else DeviceError
+        return kind(f"{what} failed on {self}: {self._describe(status)}")
+
+    def call(self, name: str, *arguments: object) -> Any:
+        with self.current():
+            status, *results = self._function(name)(*arguments)
+        if status:
+            raise self.failure(name, int(status))
+        return results[0] if len(results) == 1 else results
+
+    def synchronize(self) -> None:
+        self.call("DeviceSynchronize")
+
+    def free_bytes(self) -> int:
+        return int(self.call("MemGetInfo")[0])
+
+    def zero(self, pointer: int, nbytes: int, stream: int) -> None:
+        if nbytes:
+            self.call("MemsetD8Async", pointer, 0, nbytes, stream)
+
+    def transfer(self, direction: str, target: int, source: int, nbytes: int, stream: int) -> None:
+        """Copy "HtoD" or "DtoH", and wait for it."""
+        if nbytes:
+            self.call(f"Memcpy{direction}Async", target, source, nbytes, stream)
+            self.call("StreamSynchronize", stream)
+
+    def capturing(self, stream: int) -> bool:
+        return bool(stream and int(self.call("StreamIsCapturing", stream)))
+
+    def order(self, stream: int, after: int) -> None:
+        """Make later work on `stream` wait for what is now queued on `after`."""
+        if stream != after and not self.capturing(stream):
+            Event(self, after).block(stream)
+
+
+class Event:
+    """The present end of a stream's queue."""
+
+    _handle = 0
+
+    def __init__(self, device: GPU, stream: int, timed: bool = False) -> None:
+        self._device = device
+        self._handle = int(device.call("EventCreateWithFlags", 0 if timed else EVENT_WITHOUT_TIMING))
+        device.call("EventRecord", self._handle, stream)
+
+    def block(self, stream: int) -> None:
+        self._device.call("StreamWaitEvent", stream, self._handle, 0)
+
+    def done(self) -> bool:
+        return int(self._device._function("EventQuery")(self._handle)[0]) != NOT_READY
+
+    def milliseconds_since(self, start: "Event") -> float:
+        self._device.call("EventSynchronize", self._handle)
+        return float(self._device.call("EventElapsedTime", start._handle, self._handle))
+
+    def __del__(self) -> None:
+        if self._handle and self._device.alive():
+            self._device._function("EventDestroy")(self._handle)
+
+
+def run_compiler(
+    rtc: Any, prefix: str, product: str, source: str, headers: dict[str, str], options: list[str]
+) -> bytes:
+    """Compile with hipRTC or NVRTC, whose calls differ only in their names."""
+
+    def call(name: str, *arguments: object) -> Any:
+        status, *results = getattr(rtc, prefix + name)(*arguments)
+        if status:
+            log = fetch("ProgramLog").rstrip(b"\0").decode(errors="replace") if name == "CompileProgram" else ""
+            raise DeviceError(f"{prefix}{name} failed with {status.name}\n{log}".strip())
+        return results[0] if results else None
+
+    def fetch(what: str) -> bytes:
+        buffer = bytearray(call(f"Get{what}Size", program))
+        if buffer:
+            call(f"Get{what}", program, buffer)
+        return bytes(buffer)
+
+    texts, names = [text.encode() for text in headers.values()], [name.encode() for name in headers]
+    program = call("CreateProgram", source.encode(), b"kernel", len(names), texts, names)
+    try:
+        call("CompileProgram", program, len(options), [option.encode() for option in options])
+        return fetch(product)
+    finally:
+        call("DestroyProgram", program.createRef() if hasattr(program, "createRef") else program)

@@ -1,0 +1,145 @@
+"""Compiles, caches and launches our own kernels.
+
+A kernel is `KERNEL(threads) name(pointers..., SomeStruct a)`. The struct carries its shapes, and is filled by field
+name from the declaration in the source, so that Python and C cannot disagree about it.
+"""
+
+import contextlib
+import functools
+import hashlib
+import re
+import struct
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..layouts import ceil_div
+from ..raw import ffi
+from . import files
+from .device import GPU
+
+Launch = Callable[..., None]  # (stream, *pointers)
+
+CACHE_FORMAT = 1
+CACHE_BYTES = 256 << 20
+GRID_WIDTH = 1 << 21  # AMD counts a grid's threads in 32 bits on each axis, so long grids fold; see block_id()
+SCALARS = {"int": "i4", "u32": "u4", "i64": "i8", "float": "f4", "double": "f8"}
+
+
+class Source(NamedTuple):
+    """A .hip file and the macros that pick one variant of it."""
+
+    path: Path
+    defines: tuple[tuple[str, object], ...]
+
+    def text(self, wave: int) -> str:
+        """The macros go in the text, since options would also reach the compiler's own header."""
+        macros = [(name, int(value) if isinstance(value, bool) else value) for name, value in self.defines]
+        prelude = "".join(f"#define {name} {value}\n" for name, value in [("WAVE", wave), *macros])
+        return f'{prelude}#line 1 "{self.path.name}"\n{read(self.path)[0]}'
+
+
+def source(beside: str, name: str, **defines: object) -> Source:
+    return Source(Path(beside).with_name(name), tuple(sorted(defines.items())))
+
+
+@functools.cache
+def read(path: Path) -> tuple[str, dict[str, str]]:
+    """A file's text and all its headers, which lie beside it or in a folder above."""
+    text, headers = path.read_text(), dict[str, str]()
+    for name in re.findall(r'^#include "(.+)"', text, re.MULTILINE):
+        header, nested = read(next(folder / name for folder in path.parents if (folder / name).exists()))
+        headers |= {**nested, name: header}
+    return text, headers
+
+
+def divisor(d: int) -> tuple[int, int, int]:
+    """The fields of common.h's Divisor, which divides by a multiplication and a shift."""
+    d = max(d, 1)
+    shift = (d - 1).bit_length()
+    return d, (2**32 * (2**shift - d)) // d + 1, shift
+
+
+def _struct_type(text: str, name: str) -> np.dtype[Any]:
+    body = re.findall(rf"struct {name} \{{(.*?)\}};", re.sub(r"//.*", "", text), re.DOTALL)[0]
+    fields = []
+    for kind, names in re.findall(r"(\w+) ([^;]+);", body):
+        for field, length in re.findall(r"(\w+)(?:\[(\d+)\])?", names):
+            fields.append((field, SCALARS.get(kind) or _struct_type(text, kind), (int(length),) if length else ()))
+    return np.dtype(fields, align=True)
+
+
+@functools.cache
+def _signature(path: Path, name: str) -> tuple[int, np.dtype[Any]]:
+    """How many pointers the kernel takes, and the layout of its struct."""
+    text, headers = read(path)
+    *pointers, last = re.findall(rf"^KERNEL\(.*\)\s+{name}\(([^)]*)\)", text, re.MULTILINE)[0].split(",")
+    return len(pointers), _struct_type("\n".join([text, *headers.values()]), last.split()[-2])
+
+
+def _code(device: GPU, variant: Source) -> bytes:
+    """The code object, from disk if a whole one is there. Each file starts with a digest of its key and its code."""
+    text, headers, options = variant.text(device.wave), read(variant.path)[1], ["-std=c++17"]
+    key = hashlib.sha256(repr((CACHE_FORMAT, device.compiler, options, text, headers)).encode()).hexdigest()
+    path = files.cache_folder() / "kernels" / f"{variant.path.stem}-{key[:32]}.bin"
+    stored = files.read_private(path)
+    if stored and stored[:32] == hashlib.sha256(key.encode() + stored[32:]).digest():
+        return stored[32:]
+    code = device.compile(text, headers, options)
+    try:
+        files.replace(path, hashlib.sha256(key.encode() + code).digest() + code)
+        _prune(path.parent)
+    except OSError as error:
+        files.warn_once(f"kernels cannot be cached in {path.parent} ({error.strerror}); MIOPEN_PY_CACHE_DIR moves it")
+    return code
+
+
+def _prune(folder: Path) -> None:
+    with contextlib.suppress(FileNotFoundError):  # another process is pruning too
+        total = 0
+        for _, size, path in sorted((-p.stat().st_mtime, p.stat().st_size, p) for p in folder.glob("*.bin")):
+            total += size
+            if total > CACHE_BYTES:
+                path.unlink()
+
+
+_loading = threading.RLock()
+
+
+@functools.cache  # bounded by the number of variants, since shapes are arguments
+def _module(device: GPU, variant: Source) -> tuple[Any, bytes]:
+    code = _code(device, variant)
+    return device.call("ModuleLoadData", code), code  # HIP may read the image later, so it is kept
+
+
+@functools.cache
+def _function(device: GPU, variant: Source, name: str) -> int:
+    with _loading:
+        return int(device.call("ModuleGetFunction", _module(device, variant)[0], name.encode()))
+
+
+def bind(device: GPU, variant: Source, name: str, blocks: int, threads: int, /, **fields: object) -> Launch:
+    """A launch with all but the stream and the pointers decided. It has its own buffer, so keep it to one thread."""
+    function, start = _function(device, variant, name), device.launch
+    count, layout = _signature(variant.path, name)
+    if fields.keys() != set(layout.names or ()):
+        raise TypeError(f"{name} takes the fields {layout.names}, not {tuple(fields)}")
+    record = np.zeros((), layout)
+    for field, value in fields.items():
+        record[field] = value
+    buffer = bytearray(8 * count) + record.tobytes()
+    base = ffi.cast("char *", ffi.from_buffer(buffer))
+    parameters = ffi.new("void *[]", [base + 8 * index for index in range(count + 1)])
+    set_pointers = struct.Struct(f"{count}Q").pack_into
+    rows = ceil_div(blocks, GRID_WIDTH)
+    width = ceil_div(blocks, rows)
+
+    def launch(stream: int, *pointers: int) -> None:
+        set_pointers(buffer, 0, *pointers)
+        if status := start(function, width, rows, 1, threads, 1, 1, 0, stream, parameters, 0):
+            raise device.failure(f"launching {name}", status)
+
+    return launch

@@ -1,0 +1,110 @@
+"""NVIDIA GPUs, through cuda-bindings. Only our own kernels run here."""
+
+import contextlib
+import ctypes
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+from ..errors import DeviceError, LibraryNotFoundError
+from .device import GPU, run_compiler
+
+DRIVER = "libcuda.so.1"
+RENAMED = {
+    "Malloc": "MemAlloc",
+    "Free": "MemFree",
+    "DeviceSynchronize": "CtxSynchronize",
+    "EventCreateWithFlags": "EventCreate",
+}
+
+
+@functools.cache
+def _cuda() -> Any:
+    try:
+        ctypes.CDLL(DRIVER)
+    except OSError:
+        raise LibraryNotFoundError(f"{DRIVER} was not found by the system loader") from None
+    try:
+        from cuda.bindings import driver
+    except ImportError:
+        raise LibraryNotFoundError("cuda-bindings is not installed", "Install miopen_py's [cuda] extra.") from None
+    return driver
+
+
+@functools.cache
+def _nvrtc() -> Any:
+    from cuda.bindings import nvrtc
+
+    try:
+        nvrtc.nvrtcVersion()
+    except RuntimeError as error:
+        raise LibraryNotFoundError(f"NVRTC: {error}", "Install the CUDA toolkit, or nvidia-cuda-nvrtc.") from None
+    return nvrtc
+
+
+def compile_for(arch: str, source: str, headers: dict[str, str], options: list[str]) -> bytes:
+    """Compile for any sm target. Needs no device."""
+    return run_compiler(_nvrtc(), "nvrtc", "CUBIN", source, headers, [f"-arch={arch}", "-default-device", *options])
+
+
+class NVIDIA(GPU):
+    kind = "cuda"
+    wave = 32
+
+    def __init__(self, ordinal: int, count: int) -> None:
+        super().__init__(ordinal, count, DRIVER, "cuLaunchKernel")
+        self.name = _cuda().cuDeviceGetName(256, ordinal)[1].partition(b"\0")[0].decode()
+        self.arch = f"sm_{self._attribute('COMPUTE_CAPABILITY_MAJOR')}{self._attribute('COMPUTE_CAPABILITY_MINOR')}"
+        self.multiprocessors = self._attribute("MULTIPROCESSOR_COUNT")
+        self.memory_bytes = _cuda().cuDeviceTotalMem(ordinal)[1]
+
+    @functools.cached_property
+    def compiler(self) -> str:  # type: ignore[override]
+        return f"NVRTC {_nvrtc().nvrtcVersion()[1:]} for {self.arch}"
+
+    @functools.cached_property
+    def _context(self) -> Any:
+        """The primary context, which every framework shares."""
+        status, context = _cuda().cuDevicePrimaryCtxRetain(self.ordinal)
+        if status:
+            raise self.failure("cuDevicePrimaryCtxRetain", status)
+        return context
+
+    def _attribute(self, name: str) -> int:
+        attribute = _cuda().CUdevice_attribute[f"CU_DEVICE_ATTRIBUTE_{name}"]
+        return int(_cuda().cuDeviceGetAttribute(attribute, self.ordinal)[1])
+
+    def _function(self, name: str) -> Any:
+        return getattr(_cuda(), f"cu{RENAMED.get(name, name)}")
+
+    def _describe(self, status: int) -> str:
+        return str(_cuda().CUresult(status).name)
+
+    @contextlib.contextmanager
+    def _select(self) -> Iterator[None]:
+        before = _cuda().cuCtxGetCurrent()[1]
+        _cuda().cuCtxSetCurrent(self._context)
+        try:
+            yield
+        finally:
+            if self.guarded or int(before):  # a thread that had no context keeps the only one, as with the runtime API
+                _cuda().cuCtxSetCurrent(before)
+
+    def current_ordinal(self) -> int:
+        status, ordinal = _cuda().cuCtxGetDevice()
+        return 0 if status else int(ordinal)
+
+    def owner_of(self, pointer: int) -> int | None:
+        attribute = _cuda().CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
+        try:
+            return int(self.call("PointerGetAttribute", attribute, pointer))
+        except DeviceError:
+            return None
+
+    def compile(self, source: str, headers: dict[str, str], options: list[str]) -> bytes:
+        return compile_for(self.arch, source, headers, options)
+
+
+def devices() -> list[GPU]:
+    count = 0 if _cuda().cuInit(0)[0] else _cuda().cuDeviceGetCount()[1]
+    return [NVIDIA(ordinal, count) for ordinal in range(count)]

@@ -1,0 +1,91 @@
+"""The options that steer planning, per thread."""
+
+import contextlib
+import os
+import threading
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+from .errors import OptionError
+from .runtime.handle import Handle
+
+BACKENDS = ("auto", "miopen", "hip", "reference")
+VARIABLE = "MIOPEN_PY_BACKEND"
+
+
+class Options(NamedTuple):
+    backend: str | None = None
+    tune: bool = False
+    deterministic: bool = False
+    workspace_limit: int | None = None
+    verify: bool = False
+    tf32: bool = False
+    exclude: frozenset[str] = frozenset()
+    handle: Handle | None = None
+
+    def resolved(self, backend: object = None) -> "Options":
+        """With the backend settled: the call's own, else this block's, else the environment's."""
+        return self._replace(backend=_backend(backend) if backend is not None else self.backend or _from_environment())
+
+
+class _Thread(threading.local):
+    options = Options()
+
+
+thread = _Thread()
+
+
+def _backend(name: object, what: str = "backend") -> str:
+    if not isinstance(name, str) or name.strip().lower() not in BACKENDS:
+        raise OptionError(f"{what} must be one of {', '.join(BACKENDS)}, not {name!r}")
+    return name.strip().lower()
+
+
+def _from_environment() -> str:
+    return _backend(os.environ.get(VARIABLE) or "auto", VARIABLE)
+
+
+@contextlib.contextmanager
+def options(
+    *,
+    backend: str | None = None,
+    tune: bool | None = None,
+    deterministic: bool | None = None,
+    workspace_limit: int | None = None,
+    verify: bool | None = None,
+    tf32: bool | None = None,
+    exclude: Iterable[str] | None = None,
+    handle: Handle | None = None,
+) -> Iterator[None]:
+    """Set options for this thread, for the length of a `with` block. Those left out keep their values.
+
+    backend: "auto", or one of "miopen", "hip" and "reference", which forbids the others.
+    tune: time every kernel for each new convolution, and save the winner in the tuning file.
+    deterministic: use only kernels whose results are the same bits from run to run.
+    workspace_limit: pass over kernels that need more bytes of workspace than this.
+    verify: check each new plan's first result against the reference, and raise VerificationError.
+    tf32: allow float32 convolutions to round their operands to 10 bits of mantissa.
+    exclude: the names, as in `plan.kernel`, of kernels and MIOpen solvers never to use.
+    handle: run MIOpen on this handle instead of the thread's own.
+    """
+    switches = {"tune": tune, "deterministic": deterministic, "verify": verify, "tf32": tf32}
+    changes: dict[str, Any] = {name: bool(value) for name, value in switches.items() if value is not None}
+    if backend is not None:
+        changes["backend"] = _backend(backend)
+    if workspace_limit is not None:
+        if not hasattr(workspace_limit, "__index__") or workspace_limit < 0:
+            raise OptionError(f"workspace_limit must be a number of bytes, not {workspace_limit!r}")
+        changes["workspace_limit"] = int(workspace_limit)
+    if exclude is not None:
+        names = exclude if isinstance(exclude, Iterable) and not isinstance(exclude, str) else [exclude]
+        changes["exclude"] = frozenset(map(str, names))
+    if handle is not None:
+        if not isinstance(handle, Handle):
+            raise OptionError(f"handle must be a Handle, not {handle!r}", "Wrap a pointer with Handle.from_native.")
+        changes["handle"] = handle
+    before = thread.options
+    thread.options = before._replace(**changes)
+    try:
+        yield
+    finally:
+        thread.options = before

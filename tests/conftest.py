@@ -1,0 +1,67 @@
+"""One suite for every machine. A marker names what a test needs; `--require` makes its absence a failure."""
+
+import hypothesis
+import pytest
+import support
+import torch
+
+from miopen_py.ops import dispatch
+
+NEEDS = {
+    "gpu": ("any GPU, real or virtual", lambda: support.GPU is not None),
+    "amd": ("MIOpen on an AMD GPU, real or virtual", lambda: support.AMD),
+    "vgpu": ("the virtual GPU", lambda: support.VIRTUAL and support.AMD),
+    "hardware": ("a real GPU that PyTorch can use", torch.cuda.is_available),
+    "miopen": ("the MIOpen library, with or without a device", support.has_miopen),
+    "hiprtc": ("the real hipRTC", support.has_real_hiprtc),
+    "no_gpu": ("a machine with no GPU", lambda: support.GPU is None),
+}
+
+hypothesis.settings.register_profile(
+    "quick", derandomize=True, database=None, deadline=None, suppress_health_check=list(hypothesis.HealthCheck)
+)
+hypothesis.settings.load_profile("quick")
+torch.set_num_threads(1)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--require", action="append", default=[], choices=NEEDS, help="fail if this is missing")
+
+
+def pytest_configure(config):
+    for name, (what, _) in NEEDS.items():
+        config.addinivalue_line("markers", f"{name}: needs {what}")
+    config.addinivalue_line("markers", "once: is the same on every virtual GPU, so tests/run gives it to one")
+    config.addinivalue_line("filterwarnings", "error:miopen_py:RuntimeWarning")  # a fallback must not hide a fault
+    config.addinivalue_line("filterwarnings", "ignore:miopen_py. no GPU was found:RuntimeWarning")
+    config.addinivalue_line("filterwarnings", "error::pytest.PytestUnraisableExceptionWarning")
+    for name in config.getoption("require"):
+        if not NEEDS[name][1]():
+            raise pytest.UsageError(f"this run needs {NEEDS[name][0]}")
+
+
+def pytest_runtest_setup(item):
+    for mark in item.iter_markers():
+        if mark.name in NEEDS and not NEEDS[mark.name][1]():
+            pytest.skip(f"needs {NEEDS[mark.name][0]}")
+
+
+@pytest.fixture(autouse=True)
+def own_settings(monkeypatch, tmp_path):
+    monkeypatch.delenv("MIOPEN_PY_BACKEND", raising=False)
+    monkeypatch.setenv("MIOPEN_PY_TUNING_FILE", str(tmp_path / "tuning.jsonl"))
+
+
+@pytest.fixture
+def cold():
+    """No plans from other tests, and none left for them."""
+    dispatch.forget()
+    yield
+    dispatch.forget()
+
+
+@pytest.fixture(
+    params=[pytest.param("miopen", marks=pytest.mark.amd), pytest.param("hip", marks=pytest.mark.gpu), "reference"]
+)
+def backend(request):
+    return request.param

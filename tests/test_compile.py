@@ -1,0 +1,52 @@
+"""Every kernel compiles with the real hipRTC, which the virtual GPU's stand-in is more lenient than."""
+
+import functools
+import importlib
+import re
+
+import offline
+import pytest
+from offline import tensor
+from support import ROOT
+
+from miopen_py.ops import staging
+
+ARCHS = ["gfx908", "gfx90a", "gfx942", "gfx950", "gfx1030", "gfx1100", "gfx1201"]
+
+
+FAMILIES = [path.parent.name for path in (ROOT / "miopen_py/ops").glob("*/hip.py")]
+
+
+def bind_all(device):
+    """Each family's tests bind enough problems to reach all its kernels. A variant costs 0.4 s for each target."""
+    for family in FAMILIES:
+        importlib.import_module(f"test_{family}").bind_samples(device)
+    for channels in (3, 8):
+        staging.copier(device, tensor(2, channels, 8, 8), tensor(2, channels, 8, 8, layout="NHWC"))
+
+
+@functools.cache
+def bound_for(arch):
+    with offline.recording() as bound:
+        bind_all(offline.absent_gpu(arch))
+    return bound
+
+
+@functools.cache
+def code_objects(arch):
+    return offline.compile_all(offline.absent_gpu(arch), {source for source, _ in bound_for(arch)})
+
+
+def test_the_samples_reach_every_kernel():
+    sources = [path.read_text() for path in (ROOT / "miopen_py").rglob("*.hip")]
+    declared = {name for text in sources for name in re.findall(r"^KERNEL\(.*\)\s+(\w+)\(", text, re.MULTILINE)}
+    assert {name for _, name in bound_for("gfx942")} == declared
+
+
+@pytest.mark.hiprtc
+@pytest.mark.parametrize("arch", ARCHS)
+def test_every_kernel_compiles(arch):
+    for source, name in bound_for(arch):
+        code = code_objects(arch)[source]
+        assert f"amdgcn-amd-amdhsa--{arch}".encode() in code
+        assert f"{name}.kd".encode() in code  # its kernel descriptor
