@@ -1,0 +1,8 @@
+"""`python -m miopen_py` is `miopen-py`."""
+
+import sys
+
+from .debug.cli import main
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,43 @@
+"""Text for people: aligned, and safe to print whatever a log held."""
+
+from collections.abc import Collection, Sequence
+
+
+def printable(text: str, most: int = 1000) -> str:
+    """With control characters spelled out, so that they cannot drive a terminal."""
+    text = text if len(text) <= most else text[:most] + "..."
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def quoted(text: str) -> str:
+    return f"'{printable(text, 60)}'"
+
+
+def table(rows: Sequence[Sequence[object]], right: Collection[int] = ()) -> str:
+    """Columns two spaces apart; those in `right` align right. A cell of the last column may have several lines."""
+    cells = [[str(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    lines = []
+    for row in cells:
+        padded = [cell.rjust(widths[i]) if i in right else cell.ljust(widths[i]) for i, cell in enumerate(row[:-1])]
+        start = "  ".join([*padded, ""])
+        last = row[-1].rjust(widths[-1]) if len(row) - 1 in right else row[-1]
+        lines.append((start + last.replace("\n", "\n" + " " * len(start))).rstrip())
+    return "\n".join(lines)
+
+
+def indented(text: str) -> str:
+    return "\n".join(line and f"  {line}" for line in text.splitlines())
+
+
+def amount(value: float, unit: str) -> str:
+    """Three digits and a decimal prefix, as in "1.85 GB"."""
+    for prefix in ("", "k", "M", "G", "T", "P"):
+        if value < 999.5:
+            return f"{value:.3g} {prefix}{unit}"
+        value /= 1000
+    return f"{value:.3g} E{unit}"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
