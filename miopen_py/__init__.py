@@ -2,7 +2,13 @@
 
 from . import raw
 from .arrays import DeviceArray, asarray
-from .descriptors import ActivationDescriptor, ConvolutionDescriptor, SoftmaxDescriptor, TensorDescriptor
+from .descriptors import (
+    ActivationDescriptor,
+    ConvolutionDescriptor,
+    PoolingDescriptor,
+    SoftmaxDescriptor,
+    TensorDescriptor,
+)
 from .dtypes import DType, as_dtype, to_miopen_dtype
 from .errors import (
     DeviceError,
@@ -16,6 +22,8 @@ from .errors import (
     UnsupportedError,
     VerificationError,
 )
+from .ops.activation import activation, activation_backward
+from .ops.batch_norm import batch_norm, batch_norm_backward, batch_norm_training
 from .ops.conv import (
     conv,
     conv1d,
@@ -27,6 +35,7 @@ from .ops.conv import (
     conv_transpose,
 )
 from .ops.plan import Plan, plan
+from .ops.pool import avg_pool, avg_pool_backward, max_pool, max_pool_backward
 from .ops.softmax import softmax, softmax_backward
 from .runtime.handle import Handle
 from .settings import options
@@ -47,13 +56,21 @@ __all__ = [
     "OptionError",
     "OutOfMemoryError",
     "Plan",
+    "PoolingDescriptor",
     "ShapeError",
     "SoftmaxDescriptor",
     "TensorDescriptor",
     "UnsupportedError",
     "VerificationError",
+    "activation",
+    "activation_backward",
     "as_dtype",
     "asarray",
+    "avg_pool",
+    "avg_pool_backward",
+    "batch_norm",
+    "batch_norm_backward",
+    "batch_norm_training",
     "conv",
     "conv1d",
     "conv2d",
@@ -62,6 +79,8 @@ __all__ = [
     "conv_backward_data",
     "conv_backward_weights",
     "conv_transpose",
+    "max_pool",
+    "max_pool_backward",
     "options",
     "plan",
     "raw",

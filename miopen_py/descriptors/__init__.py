@@ -2,7 +2,14 @@
 
 from .activation import ActivationDescriptor
 from .convolution import ConvolutionDescriptor
+from .pooling import PoolingDescriptor
 from .softmax import SoftmaxDescriptor
 from .tensor import TensorDescriptor
 
-__all__ = ["ActivationDescriptor", "ConvolutionDescriptor", "SoftmaxDescriptor", "TensorDescriptor"]
+__all__ = [
+    "ActivationDescriptor",
+    "ConvolutionDescriptor",
+    "PoolingDescriptor",
+    "SoftmaxDescriptor",
+    "TensorDescriptor",
+]

@@ -24,3 +24,32 @@ template <class F> DEVICE F activate(F x, const Activation& a) {
   else if constexpr (ACTIVATION == SILU) return x / (one + exp(-x));
   else return x;
 }
+
+// The gradient of x. At a kink, and for NaN, it is PyTorch's.
+template <class F> DEVICE F gradient(F dy, F x, const Activation& a) {
+  F alpha = a.alpha, beta = a.beta, gamma = a.gamma, zero = 0, one = 1;
+  if constexpr (ACTIVATION == SIGMOID) {
+    F small = exp(-fabs(x));
+    return dy * small / ((one + small) * (one + small));
+  } else if constexpr (ACTIVATION == TANH) {
+    F t = tanh(alpha * x);
+    return dy * alpha * beta * (one - t * t);
+  } else if constexpr (ACTIVATION == GELU) {
+    return dy * ((one + erf(x * F(0.7071067811865476))) / 2 + x * F(0.3989422804014327) * exp(-x * x / 2));
+  } else if constexpr (ACTIVATION == GELU_TANH) {
+    F root = 0.7978845608028654, cubic = F(0.044715) * x * x, t = tanh(root * x * (one + cubic));
+    return dy * (one + t + x * (one - t * t) * root * (one + 3 * cubic)) / 2;
+  } else if constexpr (ACTIVATION == SILU) {
+    F s = one / (one + exp(-x));
+    return dy * s * (one + x * (one - s));
+  }
+  else if constexpr (ACTIVATION == RELU) return x <= zero ? zero : dy;
+  else if constexpr (ACTIVATION == SOFTPLUS) return dy / (one + exp(-x));
+  else if constexpr (ACTIVATION == ABS) return dy * F((x > zero) - (x < zero));
+  else if constexpr (ACTIVATION == POWER) return gamma == zero ? zero : dy * beta * gamma * pow(alpha + beta * x, gamma - one);
+  else if constexpr (ACTIVATION == CLIPPED_RELU) return x <= zero || x >= alpha ? zero : dy;
+  else if constexpr (ACTIVATION == LEAKY_RELU) return x > zero ? dy : alpha * dy;
+  else if constexpr (ACTIVATION == ELU) return x <= zero ? dy * alpha * exp(x) : dy;
+  else if constexpr (ACTIVATION == CLAMP) return x >= alpha && x <= beta ? dy : zero;
+  else return dy;
+}

@@ -7,6 +7,7 @@ import numpy as np
 
 from ...arrays.view import Array
 from ...descriptors import ActivationDescriptor
+from .problem import Activation
 
 _erf = np.vectorize(math.erf, otypes=[float])
 
@@ -28,5 +29,35 @@ FUNCTIONS: dict[str, Callable[[Array, ActivationDescriptor], Array]] = {
 }
 
 
+def _gelu_tanh_slope(x: Array) -> Array:
+    root = math.sqrt(2 / math.pi)
+    t = np.tanh(root * (x + 0.044715 * x**3))
+    return np.asarray((1 + t + x * (1 - t * t) * root * (1 + 3 * 0.044715 * x * x)) / 2)
+
+
+# From dy and x. At a kink, and for NaN, they are PyTorch's.
+GRADIENTS: dict[str, Callable[[Array, Array, ActivationDescriptor], Array]] = {
+    "identity": lambda dy, x, a: dy,
+    "sigmoid": lambda dy, x, a: dy / (2 + 2 * np.cosh(x)),
+    "tanh": lambda dy, x, a: dy * a.alpha * a.beta / np.cosh(a.alpha * x) ** 2,
+    "relu": lambda dy, x, a: np.where(x <= 0, 0, dy),
+    "softplus": lambda dy, x, a: dy / (1 + np.exp(-x)),
+    "abs": lambda dy, x, a: dy * np.sign(np.nan_to_num(x)),
+    "power": lambda dy, x, a: np.where(a.gamma, dy * a.beta * a.gamma * (a.alpha + a.beta * x) ** (a.gamma - 1), 0),
+    "clipped_relu": lambda dy, x, a: np.where((x <= 0) | (x >= a.alpha), 0, dy),
+    "leaky_relu": lambda dy, x, a: np.where(x > 0, dy, a.alpha * dy),
+    "elu": lambda dy, x, a: np.where(x <= 0, dy * a.alpha * np.exp(x), dy),
+    "clamp": lambda dy, x, a: np.where((x >= a.alpha) & (x <= a.beta), dy, 0),
+    "gelu": lambda dy, x, a: dy * ((1 + _erf(x / math.sqrt(2))) / 2 + x * np.exp(-x * x / 2) / math.sqrt(2 * math.pi)),
+    "gelu_tanh": lambda dy, x, a: dy * _gelu_tanh_slope(x),
+    "silu": lambda dy, x, a: dy / (1 + np.exp(-x)) * (1 + x / (1 + np.exp(x))),
+}
+
+
 def activate(x: Array, activation: ActivationDescriptor) -> Array:
     return FUNCTIONS[activation.kind](x, activation)
+
+
+def run(problem: Activation, first: Array, x: Array | None = None) -> list[Array]:
+    function = problem.function
+    return [activate(first, function) if x is None else GRADIENTS[function.kind](first, x, function)]

@@ -1,0 +1,165 @@
+// Batch norm over the ends of (outer, channels, inner). Macros: T, BACKWARD, COLUMNS, and WIDTH, the elements in a pack.
+//
+// Blocks sum their tiles; a second launch adds those sums for each channel; a third writes the result. With COLUMNS
+// the tensor is a matrix of `outer` rows, and each thread walks down one pack's columns. Without, a block keeps to one
+// channel and walks along its planes.
+#include "parameters.h"
+
+constexpr int THREADS = 256, N = WIDTH, LINES = COLUMNS ? N : 1;  // a line is a column, or else a channel
+constexpr int BATCH = BACKWARD ? 2 : 4;                           // packs in flight from each tensor
+
+struct Shape {
+  Parameters p;
+  i64 outer, inner, lines;
+  i64 tiles, splits, chunk;  // blocks across the lines and along them, and the packs of a line that each takes
+  int team;                  // threads side by side: in a block's row, or on one channel of batch_norm_totals
+};
+
+// Forward: of x - pivot and of its square. Backward: of dy and of dy * (x - mean). They are doubles so that the
+// subtraction that gives the variance loses nothing, wherever in the data the pivot lies.
+struct Sums { double first, second; };
+
+DEVICE Sums operator+(Sums a, Sums b) { return {a.first + b.first, a.second + b.second}; }
+
+DEVICE F finite_or_zero(F x) { return fabs(x) < infinity<F>() ? x : 0; }
+DEVICE F pivot(const T* x, i64 channel, const Shape& a) { return finite_or_zero(widen(x[channel * a.inner])); }
+
+DEVICE i64 channel_of(i64 line, const Shape& a) {
+  if (COLUMNS && a.inner > 1) peel(line, a.inner);
+  return line;
+}
+
+// The packs that one thread visits.
+struct Walk {
+  i64 split, tile_line, line;  // the first line of the block, and of the thread
+  i64 at, jump, position, advance, plane, gap;
+  int count;
+
+  DEVICE Walk(i64 block, const Shape& a) {
+    split = block, tile_line = peel(split, a.tiles) * a.team * LINES;
+    line = tile_line + (threadIdx.x & (a.team - 1)) * LINES;
+    int shift = 31 - __clz(a.team), step = THREADS >> shift, member = threadIdx.x >> shift;
+    plane = COLUMNS ? 1 : a.inner / N;
+    int length = smaller(a.chunk, a.outer * plane - split * a.chunk);
+    count = line < a.lines ? (length - member + step - 1) / step : 0;
+    i64 row = split * a.chunk + member, rows = step, pitch = a.p.channels * a.inner;
+    if constexpr (COLUMNS) {
+      at = row * pitch + line, jump = rows * pitch;
+    } else {
+      position = peel(row, plane), advance = peel(rows, plane);
+      at = row * pitch + line * a.inner + position * N, jump = rows * pitch + advance * N, gap = pitch - a.inner;
+    }
+  }
+
+  DEVICE i64 next() {
+    i64 here = at;
+    at += jump;
+    if constexpr (!COLUMNS)
+      if ((position += advance) >= plane) position -= plane, at += gap;
+    return here;
+  }
+
+  template <int COUNT, class Visit> DEVICE void batches(const T* dy, const T* x, Visit visit) {
+    for (; count >= COUNT; count -= COUNT) {
+      i64 offsets[COUNT];
+      Pack<T, N> dys[COUNT] = {}, xs[COUNT];
+      UNROLL for (int k = 0; k < COUNT; k++) {
+        offsets[k] = next(), xs[k] = load<N>(x + offsets[k]);
+        if (BACKWARD) dys[k] = load<N>(dy + offsets[k]);
+      }
+      UNROLL for (int k = 0; k < COUNT; k++) visit(offsets[k], dys[k], xs[k]);
+    }
+  }
+
+  template <class Visit> DEVICE void each(const T* dy, const T* x, Visit visit) {
+    batches<BATCH>(dy, x, visit);
+    batches<1>(dy, x, visit);
+  }
+};
+
+KERNEL(THREADS) batch_norm_sums(const T* dy, const T* x, const F* mean, Sums* partial, Shape a) {
+  if (block_id() >= a.tiles * a.splits) return;
+  Walk walk(block_id(), a);
+  int count = walk.count * (N / LINES);
+  F centre[LINES] = {}, first[LINES] = {}, second[LINES] = {};
+  if (count) {  // forward, each thread measures from its own first values
+    Pack<T, N> start = load<N>(x + walk.at);
+    UNROLL for (int i = 0; i < LINES; i++) centre[i] = BACKWARD ? mean[channel_of(walk.line + i, a)] : finite_or_zero(start[i]);
+  }
+  walk.each(dy, x, [&](i64, Pack<T, N> dys, Pack<T, N> xs) {
+    UNROLL for (int i = 0; i < N; i++) {
+      F deviation = xs[i] - centre[i % LINES], term = BACKWARD ? dys[i] : deviation;
+      first[i % LINES] += term, second[i % LINES] += term * deviation;
+    }
+  });
+  UNROLL for (int i = 0; i < LINES; i++) {
+    Sums sums = {first[i], second[i]};
+    if (!BACKWARD && count) {
+      double shift = double(centre[i]) - pivot(x, channel_of(walk.line + i, a), a);
+      sums = {sums.first + count * shift, sums.second + shift * (2 * sums.first + count * shift)};
+    }
+    sums = reduce_columns<THREADS>(sums, a.team, Sum());
+    if (threadIdx.x < a.team && walk.line < a.lines) partial[walk.split * a.lines + walk.line + i] = sums;
+  }
+}
+
+// Forward, it writes the saved statistics, and {mean, variance} as totals. Backward, dscale and dbias, and what dx
+// subtracts from dy: a constant and a multiple of x - mean.
+KERNEL(THREADS) batch_norm_totals(const T* x, const F* inv_std, const Sums* partial, Sums* totals, void* out1, void* out2, Shape a) {
+  i64 channel = thread_id(), member = peel(channel, a.team), span = COLUMNS ? a.inner : 1;
+  i64 count = channel < a.p.channels ? a.splits * span : 0;
+  Sums sums = {};
+  for (i64 i = member; i < count; i += a.team) {
+    i64 split = i, offset = span > 1 ? peel(split, span) : 0;
+    sums = sums + partial[split * a.lines + channel * span + offset];
+  }
+  sums = {reduce(sums.first, a.team, Sum()), reduce(sums.second, a.team, Sum())};
+  if (member || !count) return;
+  double first = sums.first / a.p.population, second = sums.second / a.p.population;
+  if constexpr (BACKWARD) {
+    double inverse = inv_std[channel];
+    put(out1, channel, a.p.narrow_scale, sums.second * inverse);
+    put(out2, channel, a.p.narrow_scale, sums.first);
+    totals[channel] = {first, second * inverse * inverse};
+  } else {
+    double mean = pivot(x, channel, a) + first, variance = larger(0.0, second - first * first);
+    put(out1, channel, false, mean);
+    put(out2, channel, false, variance + a.p.eps == 0 ? 0 : 1 / sqrt(variance + a.p.eps));
+    totals[channel] = {mean, variance};
+  }
+}
+
+// Forward: (x - mean) * gain + offset. Backward: (dy - offset - (x - mean) * slope) * gain.
+struct Coefficients { F mean, gain, offset, slope; };
+
+// Without totals this is inference, and `spread` holds variances; with them it holds inverse deviations.
+// It runs backwards, since the end of the tensor is what the first launch left in the cache.
+KERNEL(THREADS) batch_norm_apply(const T* dy, const T* x, const void* scale, const void* bias, const void* mean, const void* spread, const Sums* totals, void* running_mean, void* running_var, T* out, Shape a) {
+  __shared__ Coefficients shared[COLUMNS ? THREADS : 1];
+  i64 blocks = a.tiles * a.splits;
+  if (block_id() >= blocks) return;
+  Walk walk(blocks - 1 - block_id(), a);
+  if (threadIdx.x < a.team * LINES && walk.tile_line + threadIdx.x < a.lines) {
+    i64 channel = channel_of(walk.tile_line + threadIdx.x, a);
+    bool is_narrow = !totals && a.p.narrow_statistics;
+    F inv_std = get(spread, channel, is_narrow);
+    if (!totals) inv_std = 1 / sqrt(inv_std + F(a.p.eps));
+    shared[threadIdx.x % LINES * a.team + threadIdx.x / LINES] = {
+        get(mean, channel, is_narrow), get(scale, channel, a.p.narrow_scale) * inv_std,
+        BACKWARD ? F(totals[channel].first) : get(bias, channel, a.p.narrow_scale), BACKWARD ? F(totals[channel].second) : 0};
+  }
+  __syncthreads();
+  Coefficients mine[LINES];
+  UNROLL for (int i = 0; i < LINES; i++) mine[i] = shared[i * a.team + (threadIdx.x & (a.team - 1))];
+  walk.each(dy, x, [&](i64 at, Pack<T, N> dys, Pack<T, N> xs) {
+    F results[N];
+    UNROLL for (int i = 0; i < N; i++) {
+      Coefficients c = mine[i % LINES];
+      results[i] = BACKWARD ? (dys[i] - c.offset - (xs[i] - c.mean) * c.slope) * c.gain : (xs[i] - c.mean) * c.gain + c.offset;
+    }
+    store(out + at, packed<T>(results));
+  });
+  if (!BACKWARD && running_mean)
+    for (i64 channel = thread_id(); channel < a.p.channels; channel += blocks * THREADS)
+      update_running(running_mean, running_var, channel, totals[channel].first, totals[channel].second, a.p);
+}

@@ -1,0 +1,111 @@
+"""Batch norm on our kernels: two reads and one write for training, in the layout that the data has."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ...layouts import ceil_div, power_of_two, round_up
+from ...runtime import GPU, kernels
+from ..context import Context
+from ..problem import Route, Runner
+from .problem import BatchNorm, accumulator
+
+THREADS = 256
+SUMS_BYTES = 16
+# The packs that each thread takes, where there are enough to fill the GPU. Summing ends in a reduction over the block,
+# which a longer walk pays for.
+SUM_PACKS, APPLY_PACKS = 64, 8
+BLOCKS_TO_FILL = 4  # for each multiprocessor
+
+
+class Tiling(NamedTuple):
+    columns: bool
+    width: int  # elements in a pack
+    lines: int  # columns, or else channels
+    length: int  # packs along each
+    team: int  # threads side by side in a block
+    tiles: int  # blocks side by side
+
+
+def routes(problem: BatchNorm, context: Context) -> Iterator[Route]:
+    tiling = _tiling(problem)
+    name = "batch_norm_columns" if tiling.columns else "batch_norm_planes"
+    yield Route(name, lambda: _runner(problem, context.device, tiling))
+
+
+def _tiling(problem: BatchNorm) -> Tiling:
+    outer, channels, inner = problem.folded
+    full, row = 16 // problem.dtype.itemsize, channels * inner
+    # Planes such as 7 x 7 do not divide into packs, but whole rows of them do.
+    if inner >= 32 and (inner % full == 0 or row % full or outer < 16):
+        width = 1 if inner % full else full
+        return Tiling(False, width, channels, outer * inner // width, 1, channels)
+    width = 1 if row % full else full
+    packs = row // width
+    widest = min(power_of_two(packs), THREADS // width)
+    team = min(widest, max(widest // 2, 8), max(widest // 4, 8), key=lambda team: (round_up(packs, team), -team))
+    return Tiling(True, width, row, outer, team, ceil_div(packs, team))
+
+
+def _parameters(problem: BatchNorm) -> dict[str, object]:
+    """The fields of Parameters."""
+    scale, statistics = (dtype != accumulator(problem.dtype) for dtype in problem.parameter_dtypes)
+    return {
+        "channels": problem.folded[1],
+        "population": problem.population,
+        "eps": problem.eps,
+        "momentum": problem.momentum,
+        "narrow_scale": scale,
+        "narrow_statistics": statistics,
+    }
+
+
+def _runner(problem: BatchNorm, device: GPU, tiling: Tiling) -> Runner:
+    outer, channels, inner = problem.folded
+    macros = {"BACKWARD": problem.direction == "backward", "COLUMNS": tiling.columns, "WIDTH": tiling.width}
+    variant = kernels.source(__file__, "batch_norm.hip", T=problem.dtype, **macros)
+    shape = {"p": tuple(_parameters(problem).values()), "outer": outer, "inner": inner, "lines": tiling.lines}
+
+    def bind(name: str, blocks: int, **fields: int) -> kernels.Launch:
+        return kernels.bind(device, variant, name, blocks, THREADS, **shape, tiles=tiling.tiles, **fields)
+
+    def walking(name: str, most: int, least: int) -> tuple[kernels.Launch, int]:
+        step = THREADS // tiling.team
+        filling = ceil_div(tiling.length * tiling.tiles, step * BLOCKS_TO_FILL * device.multiprocessors)
+        splits = ceil_div(tiling.length, step * max(min(filling, most), least))
+        chunk = round_up(ceil_div(tiling.length, splits), step)
+        splits = ceil_div(tiling.length, chunk)
+        return bind(name, tiling.tiles * splits, splits=splits, chunk=chunk, team=tiling.team), splits
+
+    apply, _ = walking("batch_norm_apply", APPLY_PACKS, 4)
+
+    def inference(stream: int, x: int, scale: int, bias: int, mean: int, var: int, y: int) -> None:
+        apply(stream, 0, x, scale, bias, mean, var, 0, 0, 0, y)
+
+    if problem.direction == "inference":
+        return Runner(inference)
+    add, splits = walking("batch_norm_sums", SUM_PACKS, 16)
+    team = min(power_of_two(ceil_div(splits * tiling.lines // channels, 4)), THREADS)
+    total = bind("batch_norm_totals", ceil_div(channels * team, THREADS), splits=splits, chunk=0, team=team)
+    partial = channels * SUMS_BYTES  # the workspace holds the totals, and then each block's sums
+
+    def training(stream: int, x: int, scale: int, bias: int, *rest: int) -> None:
+        running_mean, running_var, y, mean, inv_std, totals = rest
+        add(stream, 0, x, 0, totals + partial)
+        total(stream, x, 0, totals + partial, totals, mean, inv_std)
+        apply(stream, 0, x, scale, bias, mean, inv_std, totals, running_mean, running_var, y)
+
+    def backward(stream: int, dy: int, x: int, scale: int, mean: int, inv_std: int, *rest: int) -> None:
+        dx, dscale, dbias, totals = rest
+        add(stream, dy, x, mean, totals + partial)
+        total(stream, x, inv_std, totals + partial, totals, dscale, dbias)
+        apply(stream, dy, x, scale, 0, mean, inv_std, totals, 0, 0, dx)
+
+    return Runner(
+        training if problem.direction == "training" else backward, partial + splits * tiling.lines * SUMS_BYTES
+    )
+
+
+def updater(problem: BatchNorm, device: GPU) -> kernels.Launch:
+    """`update(stream, saved_mean, saved_inv_std, running_mean, running_var)`, for after MIOpen's training."""
+    variant, blocks = kernels.source(__file__, "running.hip", T=problem.dtype), ceil_div(problem.folded[1], THREADS)
+    return kernels.bind(device, variant, "batch_norm_running", blocks, THREADS, **_parameters(problem))

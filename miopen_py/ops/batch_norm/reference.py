@@ -1,0 +1,32 @@
+"""Batch norm in NumPy."""
+
+from typing import Any
+
+import numpy as np
+
+from ...arrays.view import Array
+from .problem import BatchNorm
+
+
+def run(problem: BatchNorm, *inputs: Any) -> list[Array]:
+    rank, count = problem.outputs[0].ndim, problem.population
+    axes = (0, *range(2, rank))
+
+    def spread(vector: Array) -> Array:
+        return vector.reshape(-1, *[1] * (rank - 2))
+
+    if problem.direction == "backward":
+        dy, x, scale, mean, inv_std = inputs
+        normal = (x - spread(mean)) * spread(inv_std)
+        dscale, dbias = (dy * normal).sum(axes), dy.sum(axes)
+        return [(dy - (spread(dbias) + normal * spread(dscale)) / count) * spread(scale * inv_std), dscale, dbias]
+    x, scale, bias, known_mean, known_var = inputs
+    if problem.direction == "inference":
+        return [(x - spread(known_mean)) * spread(scale / np.sqrt(known_var + problem.eps)) + spread(bias)]
+    mean, var = x.mean(axes), x.var(axes)
+    inv_std = np.where(var + problem.eps == 0, 0, 1 / np.sqrt(var + problem.eps))
+    results = [(x - spread(mean)) * spread(scale * inv_std) + spread(bias), mean, inv_std]
+    if problem.updated:
+        for old, new in ((known_mean, mean), (known_var, var * count / (count - 1))):
+            results.append((1 - problem.momentum) * old + problem.momentum * new)
+    return results
