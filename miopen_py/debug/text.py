@@ -1,6 +1,12 @@
 """Text for people: aligned, and safe to print whatever a log held."""
 
-from collections.abc import Collection, Sequence
+import itertools
+import sys
+import time
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import TypeVar
+
+Item = TypeVar("Item")
 
 
 def printable(text: str, most: int = 1000) -> str:
@@ -41,3 +47,19 @@ def amount(value: float, unit: str) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def progress(items: Iterable[Item], total: int) -> Iterator[Item]:
+    """Shows a bar on stderr while the next item is awaited, if that is a terminal and the list is long."""
+    if total < 4 or not sys.stderr.isatty():
+        yield from items
+        return
+    start, waiting = time.monotonic(), iter(items)
+    for done in range(total + 1):  # the last step lets `items` finish
+        bar = "#" * (30 * done // total)
+        print(f"\r[{bar:.<30}] {done}/{total}, {time.monotonic() - start:.0f} s", end="", file=sys.stderr, flush=True)
+        try:
+            arrived = list(itertools.islice(waiting, 1))
+        finally:
+            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+        yield from arrived

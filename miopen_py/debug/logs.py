@@ -1,0 +1,180 @@
+"""Finds the commands in a log, and what MIOpen said about them. It streams, in bounded memory."""
+
+import codecs
+import gzip
+import io
+import re
+import zlib
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from ..ops.conv import solvers
+from .findings import Finding, last_resort
+from .grammar import FAMILIES, OTHER_FAMILIES
+from .text import printable
+
+LONGEST = 1 << 16  # characters in a line
+PROGRAM = "MIOpenDriver"
+
+_OP = rf"(?:{'|'.join(FAMILIES + OTHER_FAMILIES)})(?:b?fp\d+|int\d+)*"
+_COLOUR = re.compile(
+    r"(?:\x1b|\\u001b|\\033|\\x1b|#033|\^\[)\[[0-9;?]*[A-Za-z]|\x1b\(B|\x1b\][^\x07\x1b]*\x07|[\0\ufeff]"
+)
+_AFTER_PROGRAM = re.compile(r"""(?:\.exe)?["']?[,:]?\s+""")
+_OPENING = re.compile(rf"""["']?(?:{_OP}\b|\$)|[^\s-]\S*\s+["']?--?\w""")
+# With no program name, a command may follow only what cannot be another program: a prompt, a rank, a time, a setting.
+_PREFIX = r"""\[[^\]]*\]:?|\S*[$>#:|%]|\w+=\S*|["']?\$\S+|[-*•]|\d[\d:.,/TZ+-]*"""
+_BARE = re.compile(rf"""\s*["'`\[]*({_OP}(?:["']?,?\s+(?:["']?--?[^\s-]|\\$)|(?<=\d)$))""")
+_PREFIXES = re.compile(rf"(?:\s*(?=((?:{_PREFIX})\s))\1){{0,12}}")  # the lookahead keeps it from backtracking
+_ONLY_FLAGS = re.compile(r"\s*--?[A-Za-z]\w*\s+(?:\d+|[A-Z]+)(?:\s+-|$)")
+_CONTINUED = (" `", " ^")  # PowerShell's and cmd's backslash
+_ODD = re.compile(r"""[^\w\s.,+-]|,(?!\w)""")
+_TOKEN = re.compile(
+    r"""(?P<end>\d?[<>]|[;|&\#`)\]]|\\[nr]|["'](?:[,}\]]|\s*$)|MIOpen\()
+    | '(?P<single>[^']*)' | "(?P<double>[^"]*)"
+    | -\\?(?P<symbol>[!@$\#^%&])(?=\s)
+    | (?P<plain>(?:\$\([^()]*\)|,(?=\w)|(?!MIOpen\(|\\[nr]["'])[^\s<>;|&`)\]"',])+)""",
+    re.VERBOSE,
+)
+_WORKSPACE = re.compile(r"Solver <(\w+)>, workspace required: (\d{1,20}), provided ptr: \S+ size: (\d{1,20})")
+_CHOSEN = re.compile(r"Chosen Algorithm: (\w+)")
+_ERROR = re.compile(r"MIOpen Error: (?:\S*:\d+: )?(.+)|MIOpen\(\w+\)[ \d.]*: Error (.+)")
+
+
+class Written(NamedTuple):
+    """A command's text after the program's name, and whether MIOpen's logger wrote it."""
+
+    text: str
+    logged: bool
+
+
+class Unreadable(NamedTuple):
+    cause: str
+
+
+def decoded(stream: io.BufferedReader) -> io.TextIOWrapper:
+    """Text from bytes that may be gzipped, and in UTF-8, -16 or -32."""
+    source: Any = gzip.GzipFile(fileobj=stream) if stream.peek(4).startswith(b"\x1f\x8b") else stream
+    head = source.peek(64)[:64]
+    if head.startswith((b"PK\3\4", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")) or head[4:10] == b"1AY&SY":
+        raise OSError("it is compressed, and not with gzip; unpack it first")
+    if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        encoding = "utf-32"
+    elif head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        encoding = "utf-16"
+    elif all(head[::2]) != all(head[1::2]) and head.count(0) > len(head) // 4:
+        encoding = "utf-16-le" if head[0] else "utf-16-be"
+    else:
+        encoding = "utf-8-sig"
+    return io.TextIOWrapper(source, encoding, errors="replace", newline="")
+
+
+def _lines(stream: io.BufferedReader) -> Iterator[tuple[int, str | Unreadable]]:
+    """Numbered as grep does: a progress bar's carriage return ends a line, but is not counted."""
+    number, overlong = 1, False
+    try:
+        text = decoded(stream)
+        while line := text.readline(LONGEST):
+            cut = len(line) == LONGEST and line[-1] not in "\r\n"
+            if not overlong:
+                yield number, Unreadable(f"the line is too long: over {LONGEST:,} characters") if cut else line
+            overlong = cut
+            number += line[-1] == "\n"
+    except (OSError, EOFError, zlib.error) as error:
+        yield number, Unreadable(f"the log cannot be read from here on: {error}")
+
+
+def _joined(lines: Iterator[tuple[int, str | Unreadable]]) -> Iterator[tuple[int, str | Unreadable]]:
+    """Lines without colours, and with a continued command under the number of its first line."""
+    start, held = 0, ""
+    for number, line in lines:
+        if isinstance(line, str):
+            line = line.rstrip()
+            if not line.isprintable() or "\\" in line or "#033" in line or "^[" in line:
+                line = _COLOUR.sub("", line).rstrip()
+        if held:
+            if isinstance(line, str) and PROGRAM not in line and not _bare(line):
+                number, line = start, f"{held} {line.lstrip('> ')}"
+                if len(line) > LONGEST:
+                    line = Unreadable(f"the continued line is too long: over {LONGEST:,} characters")
+            else:
+                yield start, held
+            held = ""
+        if isinstance(line, str) and line.endswith(("\\", *_CONTINUED)) and (PROGRAM in line or _bare(line)):
+            start, held = number, line[:-1]
+        else:
+            yield number, line
+    if held:
+        yield start, held
+
+
+def _bare(line: str) -> str | None:
+    """The command on a line that has no program name."""
+    if found := _BARE.match(line):
+        return line[found.start() :].lstrip(" \t`") if "[" in found[0] else line[found.start(1) :]
+    prefixes = _PREFIXES.match(line) if " -" in line else None
+    found = prefixes and _BARE.match(line, prefixes.end())
+    return line[found.start(1) :] if found else None
+
+
+def read(stream: io.BufferedReader) -> Iterator[tuple[int, Written | Finding | Unreadable]]:
+    """Whatever matters in a log, with its line number."""
+    last_command = -1
+    for number, line in _joined(_lines(stream)):
+        if not isinstance(line, str):
+            yield number, line
+        elif line.lstrip().startswith("#") and "MIOpen(" not in line:
+            continue
+        elif PROGRAM in line:
+            before, *pieces = line.split(PROGRAM)
+            for piece in pieces:
+                if gap := _AFTER_PROGRAM.match(piece):
+                    logged = "Command [" in before
+                    if logged or _OPENING.match(piece, gap.end()):
+                        last_command = number
+                        yield number, Written(piece[gap.end() :], logged)
+                before = piece
+        elif ("MIOpen" in line or "workspace" in line) and (finding := _message(line)):
+            yield number, finding
+        elif command := _bare(line):
+            last_command = number
+            yield number, Written(command, False)
+        elif number == last_command + 1 and _ONLY_FLAGS.match(line):
+            yield number, Unreadable("flags with no command: if the line before was wrapped, end it with a backslash")
+
+
+def words(text: str) -> list[str]:
+    """A command's words, from a shell's line or a printed list, up to a redirection, a comment or the next command."""
+    if not _ODD.search(text):
+        return text.split()
+    found = []
+    for token in _TOKEN.finditer(re.sub(r"""^(\w+)["'],""", r"\1", text)):
+        if token.lastgroup == "end":
+            break
+        found.append("-" * (token.lastgroup == "symbol") + token[token.lastgroup or 0])
+    return found
+
+
+def _message(line: str) -> Finding | None:
+    if found := _WORKSPACE.search(line):
+        return Finding(
+            "solver-skipped",
+            f"MIOpen skipped the solver {found[1]}, which needs {found[2]} bytes of workspace and was given "
+            f"{found[3]}. This warning is no failure: another solver is used, which may be slower",
+            f"To let that solver compete, give the call a workspace of {found[2]} bytes.",
+        )
+    if (found := _CHOSEN.search(line)) and solvers.number_of(found[1]) in solvers.NAIVE:
+        return last_resort(f"MIOpen chose {found[1]}")
+    if "MIOpen" in line and re.search("disk I/O error|database is locked|readonly database|open database", line):
+        return Finding(
+            "database",
+            "MIOpen could not use its user database or its kernel cache",
+            "Point MIOPEN_USER_DB_PATH and MIOPEN_CUSTOM_CACHE_DIR at a local folder; `miopen-py doctor` tests both.",
+        )
+    if found := _ERROR.search(line):
+        return Finding(
+            "miopen-error",
+            f"MIOpen reported an error: {printable(found[1] or found[2], 300)}",
+            "`miopen-py run --backend all --verify` on the command shows who can run it.",
+        )
+    return None

@@ -1,0 +1,173 @@
+"""Runs a call on seeded data: times it, checks it, or tunes it."""
+
+import contextlib
+import os
+import re
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import settings
+from ..arrays import DeviceArray, asarray
+from ..arrays.view import Array
+from ..descriptors import TensorDescriptor
+from ..dtypes import FLOATS
+from ..errors import DeviceError, OutOfMemoryError, UnsupportedError
+from ..ops import dispatch, host, tuning
+from ..ops.call import Call
+from ..ops.plan import Plan
+from ..ops.problem import Problem
+from ..runtime import CPU, GPU, Device, as_device, memory
+from ..runtime.device import Event
+from . import forecast
+from .report import traffic
+from .text import amount
+
+PERIOD = 1_000_003  # larger tensors repeat their values; a prime, so that no power-of-two slip lands on equal ones
+BUDGET_MS, MOST_REPEATS = 50, 50
+REFERENCE_BYTES = 32  # for each element: a float64 copy, and room for NumPy's temporaries
+
+
+class Run(NamedTuple):
+    backend: str
+    kernel: str = ""  # empty if the backend cannot run it
+    reason: str = ""
+    plan_ms: float | None = None  # choosing and compiling
+    ms: float | None = None
+    verified: bool | None = None
+    mismatch: str | None = None
+
+
+def seeded(tensor: TensorDescriptor, seed: int, positive: bool) -> Array:
+    """Values for a packed tensor, using little more memory than it does."""
+    values = np.random.default_rng(seed).uniform(0.5 if positive else -1, 1, min(tensor.size, PERIOD))
+    flat = np.resize((values if tensor.dtype in FLOATS else 8 * values).astype(tensor.dtype.numpy), tensor.size)
+    return np.ndarray(tensor.shape, flat.dtype, flat, strides=[stride * flat.itemsize for stride in tensor.strides])
+
+
+def runs(call: Call, backend: str, verify: bool) -> list[Run]:
+    """One run; or for the backend "all", one for each kernel of each backend."""
+    bench = _Bench(call, backend, verify, timed=True)
+    if backend != "all":
+        return [bench.run(backend)]
+    return [*bench.each_kernel("miopen"), *bench.each_kernel("hip"), bench.run("reference")]
+
+
+def each_kernel(call: Call, backend: str) -> list[Run]:
+    """Check every kernel of one backend, with no timing."""
+    return list(_Bench(call, backend, verify=True, timed=False).each_kernel(backend))
+
+
+def tune(call: Call, backend: str) -> Run:
+    device, options = as_device(), settings.thread.options.resolved(backend)
+    if not isinstance(device, GPU):
+        raise DeviceError("tuning needs a GPU, and none was found", "`miopen-py doctor` shows what was tried.")
+    if not call.problem.tuning_key:
+        return Run("none", reason="this op has nothing to tune")
+    _require_room(call.problem, device, on_host=0)
+    with settings.options(tune=True):
+        plan, plan_ms = _planned(call, call.problem.inputs, backend)
+    if not (entry := forecast.tuned(call.problem, device, options)):
+        raise DeviceError(f"the result was not saved in {tuning.path()}", "MIOPEN_PY_TUNING_FILE moves that file.")
+    return Run(plan.backend, plan.kernel, plan.reason, plan_ms, entry.ms)
+
+
+def _planned(call: Call, operands: Any, backend: str) -> tuple[Plan, float]:
+    keywords = dict(zip(call.op.arrays, operands, strict=True))
+    for parameter, value in zip(call.op.parameters, call.parameters, strict=True):
+        keywords |= dict(value) if parameter.kind is parameter.VAR_KEYWORD else {parameter.name: value}
+    start = time.perf_counter()
+    plan = Plan(call.op.function, backend=backend, **keywords)
+    return plan, 1000 * (time.perf_counter() - start)
+
+
+class _Bench:
+    """One call's data, for any number of runs."""
+
+    def __init__(self, call: Call, backend: str, verify: bool, timed: bool) -> None:
+        self.call, self.problem, self.verify, self.timed = call, call.problem, verify, timed
+        self.device = CPU if backend == "reference" else as_device()
+        on_host = traffic(self.problem)
+        if verify or backend == "all" or self.device is CPU:
+            on_host += REFERENCE_BYTES * sum(tensor.size for tensor in self.problem.tensors if tensor)
+        _require_room(self.problem, self.device, on_host)
+        self.inputs = [
+            seeded(t, i, i in self.problem.positive) if t else None for i, t in enumerate(self.problem.inputs)
+        ]
+
+    def each_kernel(self, backend: str) -> Iterator[Run]:
+        seen: list[str] = []
+        while True:
+            try:
+                with settings.options(exclude=seen):
+                    run = self.run(backend)
+            except UnsupportedError as error:
+                if not seen:
+                    yield Run(backend, reason=error.rule)
+                return
+            if run.kernel in seen:
+                return
+            seen.append(run.kernel)
+            yield run
+
+    def run(self, backend: str) -> Run:
+        device = CPU if backend == "reference" else self.device
+        arrays = [None if a is None else asarray(a.copy("K") if device is CPU else a, device) for a in self.inputs]
+        plan, plan_ms = _planned(self.call, arrays, backend)
+        named: dict[str, Any] = {name: a for name, a in zip(self.call.op.arrays, arrays, strict=True) if a is not None}
+        start = time.perf_counter()
+        out = plan(**named)
+        ms, verified, mismatch = 1000 * (time.perf_counter() - start), None, None
+        if self.verify:
+            everything: list[Any] = [*arrays, *(out if isinstance(out, tuple) else [out])]
+            results = [everything[index].numpy() for index in host.written(self.problem)]
+            mismatch = host.disagreement(self.problem, self.inputs, results)
+            verified = mismatch is None
+        if self.timed and isinstance(device, GPU):
+            ms = _milliseconds(device, lambda: plan(out=out, **named))
+        return Run(plan.backend, plan.kernel, plan.reason, plan_ms, ms, verified, mismatch)
+
+
+def _milliseconds(device: GPU, launch: Callable[[], DeviceArray]) -> float:
+    """The mean time of launches that follow each other with no wait: fewer, the slower they are."""
+
+    def mean(repeats: int) -> float:
+        start = Event(device, 0, timed=True)
+        for _ in range(repeats):
+            launch()
+        return Event(device, 0, timed=True).milliseconds_since(start) / repeats
+
+    once = mean(1)
+    repeats = min(int(BUDGET_MS / max(once, 1e-3)), MOST_REPEATS)
+    return mean(repeats) if repeats > 1 else once
+
+
+def _require_room(problem: Problem, device: Device, on_host: int) -> None:
+    needed = sum(tensor.nbytes for tensor in problem.tensors if tensor)
+    if isinstance(device, GPU) and needed > device.free_bytes():
+        dispatch.forget()
+        memory.pool(device).trim()
+        if needed > (free := device.free_bytes()):
+            raise OutOfMemoryError(
+                f"too large for memory: its tensors take {amount(needed, 'B')}, and {device} has "
+                f"{amount(free, 'B')} free; try a smaller batch (-n)"
+            )
+    if on_host > (free := _free_on_host()):
+        raise OutOfMemoryError(
+            f"too large for memory: its data and the reference, if that runs, take {amount(on_host, 'B')} on the "
+            f"host, which has {amount(free, 'B')} free; try a smaller batch (-n)"
+        )
+
+
+def _free_on_host() -> int:
+    """Asked beforehand, since Linux grants any allocation and then kills the process that fills it."""
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    with contextlib.suppress(OSError, IndexError):
+        limits.append(1024 * int(re.findall(r"MemAvailable: +(\d+)", Path("/proc/meminfo").read_text())[0]))
+    for container in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
+        with contextlib.suppress(OSError, ValueError):
+            limits.append(int(Path(container).read_text()))
+    return min(limits)
