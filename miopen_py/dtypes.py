@@ -68,6 +68,8 @@ _NAMES = {
     **dict.fromkeys(["bf16", "bfp16"], DType.bfloat16),
     **dict.fromkeys(["fp32", "f32", "single"], DType.float32),
     **dict.fromkeys(["fp64", "f64", "double"], DType.float64),
+    "miopenfloat8_fnuz": DType.float8_e4m3fnuz,  # their names after MIOpen 3.4
+    "miopenbfloat8_fnuz": DType.float8_e5m2fnuz,
 }
 _DLPACK = {dtype.dlpack: dtype.name for dtype in DType} | {(10, 8): "float8_e4m3fn", (12, 8): "float8_e5m2"}
 
@@ -97,6 +99,8 @@ def to_miopen_dtype(dtype: object) -> miopenDataType_t:
 def _name(dtype: Any) -> str:
     if isinstance(dtype, str):
         return dtype
+    if dtype is np.intc or dtype is np.longlong:  # named after C's types
+        dtype = np.dtype(dtype)
     if isinstance(dtype, np.dtype):
         if not dtype.isnative:
             raise DTypeError(f"{dtype!r} has foreign byte order", "Convert with x.astype(x.dtype.newbyteorder('=')).")

@@ -1,7 +1,8 @@
 """Arithmetic on shapes and strides. Shapes are (N, C, *spatial), and strides count elements."""
 
+import itertools
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence, Set
 from typing import Any
 
 from .errors import ShapeError
@@ -9,6 +10,7 @@ from .errors import ShapeError
 Ints = tuple[int, ...]
 
 INT_MAX = 2**31 - 1
+MOST_AXES = 64  # as in NumPy
 
 
 def integer(name: str, value: Any, least: int | None = None) -> int:
@@ -25,15 +27,22 @@ def integer(name: str, value: Any, least: int | None = None) -> int:
 
 
 def integers(name: str, values: Any, least: int | None = None) -> Ints:
-    if isinstance(values, str | bytes) or not isinstance(values, Iterable):
-        raise ShapeError(f"{name} must be a sequence of integers, not {values!r}")
-    return tuple(integer(name, value, least) for value in values)
+    try:
+        items = list(itertools.islice(values, MOST_AXES + 1))
+    except TypeError:
+        items = None
+    if items is None or len(items) > MOST_AXES or isinstance(values, str | bytes | Set | Mapping):
+        raise ShapeError(f"{name} must be a sequence of at most {MOST_AXES} integers, not {values!r:.200}")
+    return tuple(integer(name, value, least) for value in items)
+
+
+def is_sequence(value: object) -> bool:
+    return isinstance(value, Sequence) or getattr(value, "ndim", 0) > 0
 
 
 def per_axis(name: str, value: Any, axes: int, least: int) -> Ints:
     """A parameter given once for all spatial axes, or once for each. MIOpen and our kernels hold them in an int."""
-    several = isinstance(value, Sequence) or getattr(value, "ndim", 0) > 0
-    values = integers(name, value if several else [value], least)
+    values = integers(name, value if is_sequence(value) else [value], least)
     if len(values) not in (1, axes):
         raise ShapeError(f"{name}={values} does not fit {axes} spatial axes", f"Pass one integer, or {axes}.")
     if max(values) > INT_MAX:

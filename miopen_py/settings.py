@@ -1,10 +1,13 @@
 """The options that steer planning, per thread."""
 
 import contextlib
+import numbers
 import os
 import threading
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from .errors import OptionError
 from .runtime.handle import Handle
@@ -25,7 +28,9 @@ class Options(NamedTuple):
 
     def resolved(self, backend: object = None) -> "Options":
         """With the backend settled: the call's own, else this block's, else the environment's."""
-        return self._replace(backend=_backend(backend) if backend is not None else self.backend or _from_environment())
+        if backend is None:
+            backend = self.backend or os.environ.get(VARIABLE) or "auto"
+        return self._replace(backend=_backend(backend))
 
 
 class _Thread(threading.local):
@@ -35,14 +40,23 @@ class _Thread(threading.local):
 thread = _Thread()
 
 
-def _backend(name: object, what: str = "backend") -> str:
-    if not isinstance(name, str) or name.strip().lower() not in BACKENDS:
-        raise OptionError(f"{what} must be one of {', '.join(BACKENDS)}, not {name!r}")
-    return name.strip().lower()
+def _backend(name: object) -> str:
+    if isinstance(name, str) and name.strip().lower() in BACKENDS:
+        return name.strip().lower()
+    what = VARIABLE if isinstance(name, str) and name == os.environ.get(VARIABLE) else "backend"
+    raise OptionError(f"{what} must be one of {', '.join(BACKENDS)}, not {name!r}")
 
 
-def _from_environment() -> str:
-    return _backend(os.environ.get(VARIABLE) or "auto", VARIABLE)
+def _switch(name: str, value: object) -> bool:
+    if not isinstance(value, int | np.bool_):
+        raise OptionError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
+def _kernel_name(name: object) -> str:
+    if not isinstance(name, str):
+        raise OptionError(f"exclude takes names, as in plan.kernel, not {name!r}")
+    return name
 
 
 @contextlib.contextmanager
@@ -69,16 +83,16 @@ def options(
     handle: run MIOpen on this handle instead of the thread's own.
     """
     switches = {"tune": tune, "deterministic": deterministic, "verify": verify, "tf32": tf32}
-    changes: dict[str, Any] = {name: bool(value) for name, value in switches.items() if value is not None}
+    changes: dict[str, Any] = {name: _switch(name, value) for name, value in switches.items() if value is not None}
     if backend is not None:
         changes["backend"] = _backend(backend)
     if workspace_limit is not None:
-        if not hasattr(workspace_limit, "__index__") or workspace_limit < 0:
+        if not isinstance(workspace_limit, numbers.Integral) or workspace_limit < 0:
             raise OptionError(f"workspace_limit must be a number of bytes, not {workspace_limit!r}")
         changes["workspace_limit"] = int(workspace_limit)
     if exclude is not None:
-        names = exclude if isinstance(exclude, Iterable) and not isinstance(exclude, str) else [exclude]
-        changes["exclude"] = frozenset(map(str, names))
+        names = exclude if isinstance(exclude, Iterable) and not isinstance(exclude, str | np.ndarray) else [exclude]
+        changes["exclude"] = frozenset(map(_kernel_name, names))
     if handle is not None:
         if not isinstance(handle, Handle):
             raise OptionError(f"handle must be a Handle, not {handle!r}", "Wrap a pointer with Handle.from_native.")

@@ -56,10 +56,10 @@ def _find_adapter(array: object) -> Adapter:
 def view(array: object, stream: int = 0) -> View:
     try:
         return adapter_for(array).view(array, stream)
-    except Error:
+    except (Error, MemoryError):
         raise
-    except (AttributeError, BufferError, KeyError, RuntimeError, TypeError, ValueError) as error:
-        raise DTypeError(f"this {type(array).__name__} would not share its memory: {error}") from error
+    except Exception as error:
+        raise DTypeError(f"this {type(array).__name__} would not share its memory: {error!r}") from error
 
 
 def asarray(x: object, device: object = None) -> DeviceArray:
@@ -70,7 +70,7 @@ def asarray(x: object, device: object = None) -> DeviceArray:
     if isinstance(x, list | tuple | float | int):
         try:
             x = np.asarray(x)
-        except ValueError as error:
+        except (TypeError, ValueError) as error:
             raise DTypeError(str(error)) from None
     source = view(x)
     target = source.device if device is None and source.device is not CPU else as_device(device)

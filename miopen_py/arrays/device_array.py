@@ -12,6 +12,7 @@ from ..descriptors.tensor import TensorDescriptor, packed_like, same_elements
 from ..dtypes import DType
 from ..errors import DeviceError, DTypeError
 from ..layouts import Ints
+from ..raw import process
 from ..raw.binding import address
 from ..runtime import CPU, GPU, Device, as_device, as_stream, gpu, memory, survey
 from ..runtime.device import Event
@@ -73,15 +74,15 @@ class DeviceArray:
     ) -> "DeviceArray":
         """View memory at an int, or a ctypes, cffi or hip-python pointer. Strides count elements.
 
-        The driver is asked whose memory it is; only `device="cpu"` is taken on trust. `owner` is kept alive until
-        the view is gone and our work on it has ended.
+        The driver is asked whose memory it is; host memory needs `device="cpu"`. `owner` is kept alive until the
+        view is gone and our work on it has ended.
         """
         descriptor = TensorDescriptor(shape, dtype, strides)
         try:
             start = address(pointer)
         except TypeError as error:
             raise DTypeError(str(error)) from None
-        view = View(descriptor, locate(descriptor, start, device), start, bool(readonly), owner)
+        view = View(descriptor, locate(descriptor, start, device, not readonly), start, bool(readonly), owner)
         array = borrow(view)
         if isinstance(owner, DeviceArray) and owner.device is view.device:
             array._memory = owner._memory  # one record of who is using it
@@ -149,6 +150,10 @@ class DeviceArray:
             view = view._replace(owner=_Lease(self._memory, view.device, as_stream(stream)))
         return dlpack.export(view, max_version)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Copying and pickling take the values: two owners of one block would free it twice."""
+        return _restored, (self.numpy(), str(self.device))
+
     def __repr__(self) -> str:
         return f"<DeviceArray {self.descriptor} on {self.device}>"
 
@@ -156,6 +161,10 @@ class DeviceArray:
         if not isinstance(self.device, GPU):
             return contextlib.nullcontext()
         return memory.using(self.device, stream, [(self._memory, write)])
+
+
+def _restored(values: Array, device: str) -> DeviceArray:
+    return upload(of_numpy(values), as_device(device))
 
 
 class _Lease:
@@ -174,12 +183,16 @@ class _Lease:
                     self._block.note(self._stream, event, write=False)
 
 
-def locate(descriptor: TensorDescriptor, pointer: int, device: object) -> Device:
+def locate(descriptor: TensorDescriptor, pointer: int, device: object, write: bool = True) -> Device:
     """The device that holds both ends of a view, checked against `device` if that is given."""
     named = as_device(device)
-    if descriptor.size == 0 or (device is not None and named is CPU and pointer):
+    if descriptor.size == 0:
         return named
     low, high = (offset * descriptor.dtype.itemsize for offset in layouts.reach(descriptor.shape, descriptor.strides))
+    if device is not None and named is CPU:
+        if not process.accessible(pointer + low, pointer + high, write):
+            raise DeviceError(f"{descriptor} at {pointer:#x} does not lie in {'writable ' * write}host memory")
+        return CPU
     ends = (pointer + low, pointer + high - 1)
     owners = {probe.owner_of(end) if 0 < end < 2**64 else None for probe in survey().gpus[:1] for end in ends}
     owner = owners.pop() if len(owners) == 1 else None

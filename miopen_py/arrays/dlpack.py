@@ -1,7 +1,7 @@
 """DLPack, in and out."""
 
 import ctypes
-import weakref
+import sys
 from ctypes import POINTER, c_char_p, c_int32, c_int64, c_uint8, c_uint16, c_uint32, c_uint64, c_void_p, py_object
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from ..descriptors import TensorDescriptor
 from ..errors import DeviceError, DTypeError
+from ..layouts import MOST_AXES
 from ..runtime import CPU, LEGACY_STREAM, Device, gpu
 from .view import View
 
@@ -57,6 +58,17 @@ _set_name = ctypes.PYFUNCTYPE(ctypes.c_int, py_object, c_char_p)(("PyCapsule_Set
 _Deleter = ctypes.PYFUNCTYPE(None, c_void_p)
 
 
+class _Loan:
+    """A tensor that its producer gets back when the last view of it is gone."""
+
+    def __init__(self, managed: Any, producer: object) -> None:
+        self._managed, self._producer = managed, producer  # the deleter may live in the producer
+
+    def __del__(self, is_finalizing: Any = sys.is_finalizing) -> None:
+        if self._managed.deleter and not is_finalizing():
+            _Deleter(self._managed.deleter)(ctypes.addressof(self._managed))
+
+
 def _open(capsule: object) -> tuple[Any, bytes]:
     for name, used, layout in CAPSULES:
         if _is_valid(capsule, name):
@@ -92,17 +104,17 @@ def consume(producer: Any, stream: int) -> View:
     if getattr(managed, "major", 1) != 1:
         raise DTypeError(f"this array speaks DLPack {managed.major}, and only version 1 is known")
     tensor = managed.tensor
-    if tensor.ndim < 0 or (tensor.ndim and not tensor.shape):
-        raise DTypeError("this DLPack tensor has no shape")
+    if not 0 <= tensor.ndim <= MOST_AXES or (tensor.ndim and not tensor.shape):
+        raise DTypeError(f"this DLPack tensor has no shape, or an impossible rank ({tensor.ndim})")
+    if (inside := device_of(tensor.device_type, tensor.device_id)) is not device:
+        raise DeviceError(f"this array says that it is on {device}, but its DLPack tensor is on {inside}")
     strides = tensor.strides[: tensor.ndim] if tensor.strides else None
     descriptor = TensorDescriptor(tensor.shape[: tensor.ndim], (tensor.code, tensor.bits, tensor.lanes), strides)
     if descriptor.size and not tensor.data:
         raise DTypeError("this DLPack tensor has elements but no data")
     _set_name(capsule, used)
-    if managed.deleter:
-        weakref.finalize(managed, _Deleter(managed.deleter), ctypes.addressof(managed)).atexit = False
     readonly = bool(getattr(managed, "flags", 0) & (READ_ONLY | COPIED))  # writing to a copy would be lost
-    return View(descriptor, device, (tensor.data or 0) + tensor.byte_offset, readonly, (managed, producer))
+    return View(descriptor, device, (tensor.data or 0) + tensor.byte_offset, readonly, _Loan(managed, producer))
 
 
 def export(view: View, max_version: tuple[int, int] | None) -> object:

@@ -1,12 +1,14 @@
 """What all descriptors share."""
 
+import ctypes
 import numbers
+import sys
 from functools import cached_property
 from typing import Any, ClassVar
 
 from .. import raw
 from ..errors import DTypeError, ShapeError
-from ..raw import binding, ffi
+from ..raw import binding, ffi, process
 
 
 class Descriptor:
@@ -22,7 +24,7 @@ class Descriptor:
         destroy = f"miopenDestroy{self._kind}Descriptor"
         owned = ffi.gc(slot[0], binding.symbol(destroy)) if destroy in binding.functions() else slot[0]
         self._fill(owned)
-        return owned
+        return self.__dict__.setdefault("native", owned)  # if two threads came here, both get the one that is kept
 
     def _fill(self, native: Any) -> None:
         raise NotImplementedError
@@ -42,25 +44,17 @@ def borrow(ctype: str, pointer: Any) -> Any:
     """Somebody else's MIOpen object as a cffi pointer."""
     pointer = getattr(pointer, "native", pointer)
     given = ffi.typeof(pointer).cname if isinstance(pointer, ffi.CData) else ""
-    if "struct miopen" in given and given != ffi.typeof(ctype).cname:
+    if given and given not in (ffi.typeof(ctype).cname, "void *"):
         raise DTypeError(f"expected a {ctype}, not a {given}")
+    if isinstance(pointer, ctypes.Array | ctypes.Structure):
+        raise DTypeError(f"expected a {ctype}, not a ctypes {type(pointer).__name__}")
     try:
         address = binding.address(pointer)
     except TypeError as error:
         raise DTypeError(str(error)) from None
-    if not _readable(address):
+    if not process.could_be_object(address):
         raise ShapeError(f"{address:#x} is not the address of a {ctype}")
     return ffi.cast(ctype, address)
-
-
-def _readable(address: int) -> bool:
-    with open("/proc/self/maps", "rb") as maps:
-        for line in maps:
-            span, rights = line.split(maxsplit=2)[:2]
-            start, end = (int(bound, 16) for bound in span.split(b"-"))
-            if start <= address < end:
-                return rights.startswith(b"rw") and address % 8 == 0
-    return False
 
 
 def one_of(name: str, value: object, choices: tuple[str, ...]) -> str:
@@ -79,4 +73,6 @@ def named(name: str, code: int, choices: tuple[str, ...]) -> str:
 def real(name: str, value: Any) -> float:
     if not isinstance(value, numbers.Real) or value != value:
         raise ShapeError(f"{name} must be a number, not {value!r}")
+    if isinstance(value, int) and abs(value) > sys.float_info.max:
+        raise ShapeError(f"{name} is too large for a float")
     return float(value)

@@ -6,7 +6,7 @@ from typing import Any
 
 from .. import raw
 from ..errors import ShapeError
-from ..layouts import Ints, per_axis
+from ..layouts import Ints, is_sequence, per_axis
 from ..raw import ffi
 from .base import Descriptor
 
@@ -39,8 +39,8 @@ class ConvolutionDescriptor(Descriptor):
         output_padding: int | Sequence[int] = 0,
         deterministic: bool = False,
     ) -> None:
-        given = (padding, stride, dilation, output_padding)
-        axes = max((len(value) for value in given if isinstance(value, Sequence)), default=2)
+        given: tuple[Any, ...] = (padding, stride, dilation, output_padding)
+        axes = max((len(value) for value in given if is_sequence(value)), default=2)
         if not 1 <= axes <= 3:
             raise ShapeError(f"a convolution has 1 to 3 spatial axes, not {axes}")
         self._assign(

@@ -31,15 +31,16 @@ class TensorDescriptor(Descriptor):
     ) -> None:
         shape = layouts.integers("length", shape, least=0)
         if strides is None:
-            strides = layouts.packed_strides(shape, layouts.order_named(layout or "contiguous", len(shape)))
+            order = layouts.order_named("contiguous" if layout is None else layout, len(shape))
+            strides = layouts.packed_strides(shape, order)
         elif layout is not None:
             raise ShapeError("strides and layout both say where the elements lie", "Pass only one of them.")
         strides = layouts.integers("stride", strides)
         if len(strides) != len(shape):
             raise ShapeError(f"shape {shape} needs {len(shape)} strides, not {strides}")
         self._assign(shape=shape, dtype=as_dtype(dtype), strides=strides)
-        if self.nbytes >= 2**63:
-            raise ShapeError(f"a tensor of shape {shape} has more bytes than 64 bits can count")
+        if max((math.prod(filter(None, shape)), *map(abs, strides))) * self.dtype.itemsize >= 2**63:
+            raise ShapeError(f"a tensor of shape {shape} and strides {strides} has more bytes than 64 bits can count")
 
     @classmethod
     def from_array(cls, array: object) -> "TensorDescriptor":
@@ -54,7 +55,7 @@ class TensorDescriptor(Descriptor):
         native = cls._borrow(pointer)
         rank, code, span = ffi.new("int *"), ffi.new("miopenDataType_t *"), ffi.new("size_t *")
         raw.miopenGetTensorDescriptorSize(native, rank)
-        if not 0 < rank[0] <= 64:
+        if not 0 < rank[0] <= layouts.MOST_AXES:
             raise ShapeError(f"this tensor descriptor has rank {rank[0]}", "Set it with miopenSetTensorDescriptor.")
         shape, strides = ffi.new("int[]", rank[0]), ffi.new("int[]", rank[0])
         raw.miopenGetTensorDescriptor(native, code, shape, strides)

@@ -3,13 +3,14 @@
 import contextlib
 import functools
 import inspect
+import math
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
-import numpy as np
-
 from ..errors import DTypeError, Error, ShapeError
+from ..layouts import MOST_AXES
 from ..settings import Options
 from .problem import Problem, Tensors
 
@@ -27,6 +28,16 @@ class Operation(NamedTuple):
     @property
     def name(self) -> str:
         return self.function.__name__
+
+    def operand_names(self, count: int) -> list[str]:
+        """The names of the arrays, and of as many `out` arrays as make up `count`."""
+        extra = count - len(self.arrays)
+        return [*self.arrays, *(["out"] if extra == 1 else [f"out[{index}]" for index in range(extra)])]
+
+    def require_outs(self, outs: Sequence[object]) -> None:
+        if len(outs) not in (0, len(self.outputs)) or any(out is None for out in outs):
+            wanted = f"a tuple ({', '.join(self.outputs)})" if len(self.outputs) > 1 else "one array"
+            raise ShapeError(f"out must be {wanted}", "Pass an array for every result, or for none.")
 
     @property
     def parameters(self) -> list[inspect.Parameter]:
@@ -52,7 +63,7 @@ def split(
     function: Any, arguments: Sequence[Any], keywords: dict[str, Any]
 ) -> tuple[Operation, list[Any], tuple[Any, ...], dict[str, Any]]:
     """Sort an op's arguments into its arrays, its parameters, and `out`, `backend` and `stream`."""
-    if not callable(function) or function not in OPERATIONS:
+    if not inspect.isfunction(function) or function not in OPERATIONS:
         raise DTypeError(f"{function!r} is not one of the ops", "Pass the function itself, such as mi.conv2d.")
     op = OPERATIONS[function]
     bound = _signature(function).bind(*arguments, **keywords)
@@ -64,11 +75,17 @@ def split(
     return op, [given[name] for name in op.arrays], parameters, {name: given[name] for name in COMMON}
 
 
-def frozen(value: Any) -> Any:
-    """A parameter with its lists turned to tuples, and NumPy's numbers to Python's."""
-    if isinstance(value, np.ndarray | np.generic):
+def frozen(value: Any, depth: int = 4) -> Any:
+    """A parameter with its lists and small arrays as tuples of Python's own numbers, fit to be part of a cache key.
+
+    A parameter that is so already is returned itself.
+    """
+    if hasattr(type(value), "tolist") and math.prod(getattr(value, "shape", ())) <= MOST_AXES:
         value = value.tolist()
-    return tuple(map(frozen, value)) if isinstance(value, list | tuple) else value
+    if isinstance(value, list | tuple) and depth:
+        items = tuple(frozen(item, depth - 1) for item in value)
+        return value if type(value) is tuple and all(map(operator.is_, items, value)) else items
+    return value
 
 
 @dataclass(frozen=True)
@@ -118,7 +135,7 @@ class Call:
 
 
 def _literal(value: object) -> str:
-    return f'float("{value}")' if isinstance(value, float) and not np.isfinite(value) else repr(value)
+    return f'float("{value}")' if isinstance(value, float) and not math.isfinite(value) else repr(value)
 
 
 _PREAMBLE = """\

@@ -10,9 +10,9 @@ from typing import NamedTuple, TypeVar
 
 from ..errors import LibraryNotFoundError, MIOpenError, OutOfMemoryError, UnsupportedError, warn
 from ..raw import binding, messages
-from ..runtime import GPU, Device, survey
+from ..runtime import GPU, Device, files, memory, survey
 from ..settings import Options
-from . import host, tuning
+from . import host
 from .context import Context
 from .problem import Declined, Problem, Route, Runner
 
@@ -38,6 +38,7 @@ def objection(problem: Problem, device: GPU) -> str | None:
     try:
         version = binding.version()
     except LibraryNotFoundError:
+        files.warn_once("MIOpen was not found, so our own kernels run; `miopen-py doctor` lists the places tried")
         return "MIOpen was not found (`miopen-py doctor` lists the places tried)"
     return problem.module("miopen").objection(problem, version)  # type: ignore[no-any-return]
 
@@ -66,8 +67,15 @@ def choose(problem: Problem, device: Device, options: Options, context: Context 
         return on_cpu(options)
     if options.backend == "reference":
         return Choice("reference", "numpy", REQUESTED, host.reference_runner(problem, device))
+    context = context or Context(device, options)
     with device.current():
-        choice = _on_gpu(problem, context or Context(device, options))
+        try:
+            choice = _on_gpu(problem, context)
+        except OutOfMemoryError as error:
+            if not isinstance(error.__cause__, MIOpenError):
+                raise
+            memory.pool(device).trim()  # MIOpen allocates for itself, and the pool may hold what it needs
+            choice = _on_gpu(problem, context)
     if choice.runner and choice.runner.note:
         choice = choice._replace(reason=f"{choice.reason}; {choice.runner.note}")
     return choice
@@ -81,7 +89,7 @@ def _on_gpu(problem: Problem, context: Context) -> Choice:
             "hip" if wanted == "auto" else wanted, "none", "there is nothing to compute", _zeros(problem, device)
         )
     backends = [name for name in ("miopen", "hip") if wanted in ("auto", name) and not (name == "miopen" and why_not)]
-    if backends and problem.tuning_key and (tuned := _tuned(problem, context, backends)):
+    if backends and problem.tuning_key and not context.wanted and (tuned := _tuned(problem, context, backends)):
         return tuned
     if not why_not:
         try:
@@ -159,6 +167,8 @@ def _attempt(context: Context, backend: str, refusals: list[str], step: Callable
 
 def _tuned(problem: Problem, context: Context, backends: list[str]) -> Choice | None:
     """The tuning file's choice; or, if it has none and the options say so, the winner of a new race."""
+    from . import tuning  # with json, it is slow to import
+
     key = tuning.key(problem, context.device, context.options)
     if (entry := tuning.lookup(key)) and entry.backend in backends:
         for route, runner in _built(problem, dataclasses.replace(context, wanted=entry.kernel), entry.backend, []):

@@ -1,5 +1,7 @@
 """Takes a call to its launch: from the thread's cache when it is warm, else by validating and planning."""
 
+import contextlib
+import dataclasses
 import os
 import threading
 from collections.abc import Sequence
@@ -9,15 +11,16 @@ from .. import settings
 from ..arrays import READERS, DeviceArray, View, adapter_for, view
 from ..arrays.device_array import borrow, upload
 from ..arrays.view import host_empty, of_numpy
-from ..errors import DeviceError, ShapeError
+from ..descriptors import TensorDescriptor
+from ..errors import DeviceError, DTypeError
 from ..runtime import CPU, GPU, Device, as_device, as_stream
 from ..runtime.handle import drop_thread_handles
 from ..settings import Options
 from . import host, launch, overlap
-from .call import OPERATIONS, Call, blaming, frozen
+from .call import OPERATIONS, Call, Operation, blaming, frozen
 from .choose import Choice, choose, log
 from .context import Context
-from .problem import require_like
+from .problem import Runner, require_like
 
 MOST_CACHED = 2048
 
@@ -27,7 +30,7 @@ class _Caches(threading.local):
 
     def __init__(self) -> None:
         self.launches: dict[object, launch.Launch] = {}
-        self.choices: dict[object, Choice] = {}
+        self.choices: dict[tuple[object, ...], Choice] = {}
 
 
 _caches = _Caches()
@@ -63,34 +66,32 @@ def _cold(request: Any, operands: tuple[Any, ...], stream: Any, workspace: Any) 
     plan = None if isinstance(request, tuple) else request
     if plan:
         op, parameters, options = plan._call.op, plan._call.parameters, plan._options
-        operands = plan._with_pointers_wrapped(operands)
+        if wrapped := plan._with_pointers_wrapped(operands):
+            return dispatch(plan, wrapped, None, stream, workspace)
     else:
-        function, parameters, options, backend = request
-        if not _hashable(parameters) and _hashable(frozen(parameters)):
-            return dispatch((function, frozen(parameters), options, backend), operands, None, stream, workspace)
-        op, parameters, options = OPERATIONS[function], frozen(parameters), options.resolved(backend)
+        function, as_given, options, backend = request
+        if (parameters := frozen(as_given)) is not as_given:
+            return dispatch((function, parameters, options, backend), operands, None, stream, workspace)
+        op, options = OPERATIONS[function], options.resolved(backend)
     count = len(op.arrays)
     with blaming(op, dict):
-        if any(operand is None for operand in operands[count:]) or len(operands) - count not in (0, len(op.outputs)):
-            raise ShapeError(f"out must be {len(op.outputs)} array(s): {', '.join(op.outputs)}")
-        adapter = adapter_for(operands[0])
-        views, queue = _viewed(operands, stream, options)
+        op.require_outs(operands[count:])
+        views, queue = _viewed(op, operands, stream, options)
     call = Call(op, tuple(view and view.descriptor for view in views[:count]), parameters)
     with blaming(op, lambda: launch.describe(call, operands, views)):
         home = one_device(call, views)
-        if plan:
-            call = plan._accept(call, home)
+        call = plan._accept(call, home) if plan else call
         if isinstance(home, GPU) and any(o is not None and not adapter_for(o).read for o in operands):
             return _through_device_arrays(request, count, operands, views, queue, stream, workspace)
-        for name, given, wanted in zip(launch.names(call, len(views))[count:], views[count:], call.problem.outputs):  # noqa: B905
-            assert given
-            require_like(name, given.descriptor, wanted.shape, wanted.dtype)
+        require_outs_fit(call, [view and view.descriptor for view in views])
         overlap.check(call.problem, launch.names(call, len(views)), views)
-        device = plan.device if plan else device_for(home, operands[0], options)
+        device, like = (plan.device, plan._choice) if plan else (device_for(home, operands[0], options), None)
         if not isinstance(home, GPU):
-            return _from_host(call, operands, views, device, options, queue)
+            runner = choice_for(call, device, options, None, like).runner
+            return _from_host(call, runner, operands, views, device, options, queue)
+        adapter = adapter_for(operands[0])
         with launch.entered(adapter, home, queue):
-            runner = choice_for(call, home, options, Context(home, options, queue, adapter)).runner
+            runner = choice_for(call, home, options, Context(home, options, queue, adapter), like).runner
         assert runner
         warm = launch.prepare(call, runner, operands, views, options.handle)
         if all(type(operand) in READERS for operand in operands) and _hashable(request):
@@ -108,14 +109,26 @@ def _hashable(value: object) -> bool:
     return True
 
 
-def _viewed(operands: Sequence[Any], stream: Any, options: Options) -> tuple[list[View | None], int]:
+def _viewed(op: Operation, operands: Sequence[Any], stream: Any, options: Options) -> tuple[list[View | None], int]:
     """The operands' views, and the stream that the call will run on."""
-    first, adapter = operands[0], adapter_for(operands[0])
+    first = operands[0]
+    if first is None:
+        raise DTypeError(f"{op.arrays[0]} must be an array, not None")
     queue = options.handle.stream if options.handle and stream is None else as_stream(stream)
-    if stream is None and adapter.read and isinstance(device := view(first).device, GPU):
-        current = adapter.stream_getter(device)
-        queue = current() if current else queue
-    return launch.views_of(operands, queue), queue
+    with contextlib.suppress(DTypeError):  # named_views says more
+        adapter = adapter_for(first)
+        if stream is None and adapter.read and isinstance(device := view(first).device, GPU):
+            current = adapter.stream_getter(device)
+            queue = current() if current else queue
+    return launch.named_views(op, operands, queue), queue
+
+
+def require_outs_fit(call: Call, tensors: Sequence[TensorDescriptor | None]) -> None:
+    """`tensors` are the call's own, and then those of `out`, if any."""
+    count = len(call.tensors)
+    for name, given, wanted in zip(launch.names(call, len(tensors))[count:], tensors[count:], call.problem.outputs):  # noqa: B905
+        assert given
+        require_like(name, given, wanted.shape, wanted.dtype)
 
 
 def one_device(call: Call, views: Sequence[View | None]) -> Device:
@@ -135,12 +148,27 @@ def device_for(home: Device, first: object, options: Options) -> Device:
     return options.handle.device if options.handle else as_device()
 
 
-def choice_for(call: Call, device: Device, options: Options, context: Context | None = None) -> Choice:
-    key = (call.problem, device, options)
+def choice_for(
+    call: Call, device: Device, options: Options, context: Context | None = None, like: Choice | None = None
+) -> Choice:
+    """This thread's choice. `like` is a plan's, perhaps from another thread, whose kernel it must have too."""
+    choice = _cached(call, device, options, context)
+    if like and isinstance(device, GPU) and (choice.backend, choice.kernel) != (like.backend, like.kernel):
+        options = options._replace(backend=like.backend, tune=False)
+        pinned = dataclasses.replace(context or Context(device, options), options=options, wanted=like.kernel)
+        choice = _cached(call, device, options, pinned)
+    return choice
+
+
+def _cached(call: Call, device: Device, options: Options, context: Context | None) -> Choice:
+    key = (call.problem, device, options, context and context.wanted)
     if key not in _caches.choices:
         if len(_caches.choices) >= MOST_CACHED:
             forget()
         choice = choose(call.problem, device, options, context)
+        if options.tune and call.problem.tuning_key:  # what was chosen before the race is out of date
+            _caches.choices = {other: kept for other, kept in _caches.choices.items() if other[0] != call.problem}
+            _caches.launches.clear()
         if options.verify and choice.runner and choice.backend != "reference":
             assert isinstance(device, GPU)
             who, pinned = f"{choice.backend} ({choice.kernel})", options._replace(backend=choice.backend)
@@ -184,11 +212,16 @@ def _returned(operands: Sequence[Any], count: int, made: Sequence[Any]) -> Any:
 
 
 def _from_host(
-    call: Call, operands: Sequence[Any], views: list[View | None], device: Device, options: Options, stream: int
+    call: Call,
+    runner: Runner | None,
+    operands: Sequence[Any],
+    views: list[View | None],
+    device: Device,
+    options: Options,
+    stream: int,
 ) -> Any:
     """Host arrays: run on the reference where they lie, or copy them to a GPU and back."""
     problem, count = call.problem, len(call.tensors)
-    runner = choice_for(call, device, options).runner
     inputs = [view and view.as_numpy() for view in views[:count]]
     if runner is None:
         values = host.reference(problem, inputs)

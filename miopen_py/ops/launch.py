@@ -1,17 +1,19 @@
 """The warm path: all that is left of a call once everything but the addresses is known."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from ..arrays import Adapter, DeviceArray, View, adapter_for, view
 from ..arrays.device_array import ALIGNMENT, locate
-from ..errors import DTypeError, ShapeError
+from ..descriptors import TensorDescriptor
+from ..errors import DTypeError, Error, ShapeError
 from ..raw.binding import address
 from ..runtime import GPU, as_stream, memory
 from ..runtime.handle import Handle
 from . import overlap, staging
-from .call import Call, blaming
+from .call import Call, Operation, blaming
 from .context import bytes_tensor
 from .host import written
 from .problem import Problem, Runner, Tensors
@@ -72,14 +74,15 @@ def prepare(
         type(a): a for a in map(adapter_for, filter(lambda x: x is not None, operands)) if type(a) is not type(adapter)
     }
     other_streams = [getter for other in others.values() if (getter := other.stream_getter(device))]
-    with_copy: list[Launch] = []
+    with_copy: dict[tuple[int, ...], Launch] = {}  # by the inputs that are the output
 
     def launch(operands: Sequence[Any], pointers: list[int], stream: Any, workspace: Any) -> Any:
         for i, j, low, high in suspects:
             if low < pointers[j] - pointers[i] < high:
-                if (same := inspect(operands, pointers)) and not runner.in_place and not copied:
-                    with_copy[:] = with_copy or [prepare(call, runner, operands, views_of(operands), handle, same)]
-                    return with_copy[0](operands, pointers, stream, workspace)
+                if (same := tuple(inspect(operands, pointers))) and not runner.in_place and not copied:
+                    if same not in with_copy:
+                        with_copy[same] = prepare(call, runner, operands, views_of(operands), handle, same)
+                    return with_copy[same](operands, pointers, stream, workspace)
                 break
         if stream is not None or workspace is not None or device.guarded or other_streams:
             return carefully(operands, pointers, stream, workspace)
@@ -106,7 +109,7 @@ def prepare(
             if workspace_bytes:
                 made.append(make_workspace(stream) if lent is None else (None, lent))
             uses = [(operands[index]._memory, index in writes) for index in ours]
-            uses += [(workspace._memory, True)] if isinstance(workspace, DeviceArray) else []
+            uses += [(workspace._memory, True)] if workspace_bytes and isinstance(workspace, DeviceArray) else []
             fresh = [array._memory for array, _ in made if isinstance(array, DeviceArray)]
             for other in other_streams:
                 device.order(stream, after=other())
@@ -138,9 +141,20 @@ def views_of(operands: Sequence[Any], stream: int = 0) -> list[View | None]:
     return [None if operand is None else view(operand, stream) for operand in operands]
 
 
+def named_views(op: Operation, operands: Sequence[Any], stream: int = 0) -> list[View | None]:
+    """The same, with an error that says which operand was refused."""
+    views = []
+    for name, operand in zip(op.operand_names(len(operands)), operands, strict=True):
+        try:
+            views += views_of([operand], stream)
+        except Error as error:
+            error.rule = f"{name}: {error.rule}"
+            raise
+    return views
+
+
 def names(call: Call, count: int) -> list[str]:
-    extra = count - len(call.op.arrays)
-    return [*call.op.arrays, *(["out"] if extra == 1 else [f"out[{index}]" for index in range(extra)])]
+    return call.op.operand_names(count)
 
 
 def describe(call: Call, operands: Sequence[Any], views: Sequence[View | None]) -> dict[str, str]:
@@ -151,20 +165,27 @@ def describe(call: Call, operands: Sequence[Any], views: Sequence[View | None]) 
     }
 
 
+@functools.lru_cache(maxsize=64)
+def _is_packed(tensor: TensorDescriptor) -> bool:
+    return tensor.layout != "strided"
+
+
 def _lent(workspace: Any, needed: int, device: GPU, tensors: Tensors, pointers: list[int]) -> int:
     """The address of a caller's workspace: a packed array of any dtype, or a pointer."""
-    if hasattr(workspace, "data_ptr"):
-        pointer = workspace.data_ptr()
-    else:
-        try:
-            pointer = address(getattr(getattr(workspace, "data", workspace), "ptr", workspace))
-        except TypeError:
-            raise DTypeError(f"workspace must be a GPU array or a pointer, not {type(workspace).__name__}") from None
+    try:
+        holder = getattr(workspace, "data", workspace)  # CuPy keeps the address one level down
+        pointer = workspace.data_ptr() if hasattr(workspace, "data_ptr") else address(getattr(holder, "ptr", workspace))
+    except TypeError:
+        raise DTypeError(f"workspace must be a GPU array or a pointer, not {type(workspace).__name__}") from None
     if needed:
         if getattr(workspace, "nbytes", needed) < needed or pointer % ALIGNMENT:
             raise ShapeError(
                 f"workspace must have {needed:,} bytes, aligned to {ALIGNMENT}", "See plan.workspace_bytes."
             )
+        if isinstance(workspace, DeviceArray) and workspace._key[0].readonly:
+            raise ShapeError("workspace is read-only", "Pass a writable array.")
+        if hasattr(workspace, "shape") and not _is_packed(view(workspace).descriptor):
+            raise ShapeError("workspace has gaps, or repeated or reversed elements", "Pass a packed array.")
         locate(bytes_tensor(needed), pointer, device)
         for i, _, low, high in overlap.suspects((*tensors, bytes_tensor(needed)), [len(tensors)]):
             if low < pointer - pointers[i] < high:

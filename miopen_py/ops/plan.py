@@ -10,10 +10,9 @@ from ..descriptors.tensor import TensorDescriptor, same_elements
 from ..errors import DeviceError, DTypeError, ShapeError
 from ..raw.binding import address
 from ..runtime import CPU, GPU, Device, as_device, as_stream
-from . import dispatch, launch
+from . import dispatch, launch, overlap
 from .call import Call, blaming, frozen, split
 from .context import Context
-from .problem import require_like
 
 _dispatch = dispatch.dispatch
 
@@ -42,29 +41,29 @@ class Plan:
         out = common["out"]
         operands = [*arrays, *(out if isinstance(out, tuple) else [] if out is None else [out])]
         with blaming(op, dict):
-            views = launch.views_of([None if isinstance(o, TensorDescriptor) else o for o in operands])
+            op.require_outs(operands[len(arrays) :])
+            views = launch.named_views(op, [None if isinstance(o, TensorDescriptor) else o for o in operands])
         have = tuple(v.descriptor if v else operand for v, operand in zip(views, operands, strict=True))
         self._call = call = Call(op, have[: len(arrays)], frozen(parameters))
         self._options = options = settings.thread.options.resolved(common["backend"])
         names = launch.names(call, len(operands))
         with blaming(op, lambda: {name: str(tensor) for name, tensor in zip(names, have, strict=True) if tensor}):
             self.outputs = call.problem.outputs
-            for name, given, wanted in zip(names[len(arrays) :], have[len(arrays) :], self.outputs):  # noqa: B905
-                require_like(name, given, wanted.shape, wanted.dtype)
+            dispatch.require_outs_fit(call, have)
+            in_place = overlap.check(call.problem, names, views)
             self._home = dispatch.one_device(call, views) if any(views) else None
-            self.device = dispatch.device_for(self._home, arrays[0], options) if self._home else as_device()
+            self.device = dispatch.device_for(self._home, arrays[0], options) if self._home else _default(options)
             self._choice = self._choose(arrays[0] if views[0] else None, common["stream"])  # keeps its kernels loaded
         self.backend, self.kernel, self.reason, runner = self._choice
         self.workspace_bytes, self.driver_command = runner.workspace_bytes if runner else 0, call.problem.driver_command
         if runner and isinstance(self.device, GPU) and self._home is not CPU:
-            runner, copied = launch.fitted(
-                call.problem, runner, self.device, have, [v.pointer if v else 0 for v in views]
-            )
+            pointers, wanted = [view.pointer if view else 0 for view in views], call.problem.tensors
+            also = () if runner.in_place else in_place
+            runner, copied = launch.fitted(call.problem, runner, self.device, have, pointers, also)
             self.workspace_bytes = runner.workspace_bytes
-            for index in copied:
-                self.reason += (
-                    f"; {names[index]} goes through an aligned, packed {call.problem.tensors[index].layout} copy"  # type: ignore[union-attr]
-                )
+            for name, tensor in ((names[index], wanted[index]) for index in copied):
+                self.reason += f"; {name} goes through an aligned, packed {tensor and tensor.layout} copy"
+        self._pointed_at = (*have, *self.outputs[len(have) - len(arrays) :])  # what a raw pointer stands for
         self._present = tuple(name for name, tensor in zip(op.arrays, call.tensors, strict=True) if tensor)
         leading = self._present == op.arrays[: len(self._present)]
         self._count, self._absent = len(self._present) if leading else -1, (None,) * call.tensors.count(None)
@@ -100,12 +99,14 @@ class Plan:
         given |= dict(zip(rest, positional, strict=True))
         return tuple(given.get(name) for name in self._call.op.arrays)
 
-    def _with_pointers_wrapped(self, operands: tuple[Any, ...]) -> tuple[Any, ...]:
-        wrapped = list(operands)
-        for index, (operand, tensor) in enumerate(zip(operands, (*self._call.tensors, *self.outputs))):  # noqa: B905
-            if tensor and operand is not None and _is_pointer(operand):
-                wrapped[index] = DeviceArray.from_pointer(operand, tensor.shape, tensor.dtype, tensor.strides)
-        return tuple(wrapped)
+    def _with_pointers_wrapped(self, operands: tuple[Any, ...]) -> tuple[Any, ...] | None:
+        """The operands with a DeviceArray for each raw pointer, if there is any."""
+        pointed = {
+            index: DeviceArray.from_pointer(operand, tensor.shape, tensor.dtype, tensor.strides)
+            for index, (operand, tensor) in enumerate(zip(operands, self._pointed_at, strict=False))
+            if tensor and operand is not None and _is_pointer(operand)
+        }
+        return tuple(pointed.get(index, operand) for index, operand in enumerate(operands)) if pointed else None
 
     def _accept(self, call: Call, home: Device) -> Call:
         """The planned call, if `call` is the same one."""
@@ -120,6 +121,10 @@ class Plan:
 
     def __repr__(self) -> str:
         return f"<Plan {self._call.op.name} on {self.backend} ({self.kernel}): {self.reason}>"
+
+
+def _default(options: settings.Options) -> Device:
+    return options.handle.device if options.handle else as_device()
 
 
 def _is_pointer(operand: object) -> bool:

@@ -10,7 +10,7 @@ import functools
 import json
 import os
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from ..errors import LibraryNotFoundError
 from ..raw import binding
@@ -21,6 +21,7 @@ from .context import Context
 from .problem import Problem, Runner
 
 FORMAT, VERSION = "miopen_py tuning", 1
+DAMAGE = (KeyError, OverflowError, RecursionError, TypeError, ValueError)  # what reading a bad line can raise
 
 
 class Key(NamedTuple):
@@ -52,19 +53,24 @@ def key(problem: Problem, device: GPU, options: Options) -> Key:
     return Key(str(problem.tuning_key), gpu, version, " ".join(limits))
 
 
-def _is_ours(file: Path, first_line: bytes) -> bool:
-    """Whether we may read and extend a file that starts so. A header that was cut short is still ours."""
-    try:
-        header = json.loads(first_line)
-        if header["format"] == FORMAT and header["version"] == VERSION:
-            return True
-        what = f"has format version {header['version']}, and this release knows only {VERSION}"
-    except (ValueError, TypeError, KeyError):
-        if _line(format=FORMAT, version=VERSION).startswith(first_line.strip()):
-            return True
-        what = "is not a tuning file"
+def _is_ours(file: Path, content: bytes) -> bool:
+    """Whether we may read and extend a file that starts so. One that ends within the header is still ours."""
+    if _line(format=FORMAT, version=VERSION).startswith(content.strip()):
+        return True
+    what = "is not a tuning file"
+    with contextlib.suppress(*DAMAGE):
+        header = json.loads(content.lstrip().partition(b"\n")[0])
+        if header["format"] == FORMAT:
+            if header["version"] == VERSION:
+                return True
+            what = f"has format version {header['version']}, and this release knows only {VERSION}"
     files.warn_once(f"{file} {what}, so it is neither read nor written; MIOPEN_PY_TUNING_FILE names another")
     return False
+
+
+def _lock(stream: BinaryIO, how: int) -> None:
+    with contextlib.suppress(OSError):  # some network file systems have no locks; a torn line is only skipped
+        fcntl.flock(stream, how)
 
 
 def _line(**fields: object) -> bytes:
@@ -74,17 +80,19 @@ def _line(**fields: object) -> bytes:
 @functools.lru_cache(maxsize=1)
 def _entries(file: Path, stamp: tuple[int, int]) -> dict[Key, Entry]:
     with file.open("rb") as stream:
-        fcntl.flock(stream, fcntl.LOCK_SH)
-        header, *lines = stream.read().strip().splitlines() or [b""]
-    entries = {}
-    for number, line in enumerate(lines if _is_ours(file, header) else (), 2):
+        _lock(stream, fcntl.LOCK_SH)
+        content = stream.read()
+    entries, damaged = {}, []
+    for number, line in enumerate(content.strip().splitlines()[1:] if _is_ours(file, content) else (), 2):
         try:
             if line.strip():
                 fields = json.loads(line)
                 entry = Entry(str(fields["backend"]), str(fields["kernel"]), float(fields["ms"]))
                 entries[Key(*(fields[name] for name in Key._fields))] = entry
-        except (ValueError, TypeError, KeyError):
-            files.warn_once(f"line {number} of the tuning file {file} is damaged, and is ignored")
+        except DAMAGE:
+            damaged.append(number)
+    if damaged:
+        files.warn_once(f"the tuning file {file} has damaged lines, which are ignored; the first is line {damaged[0]}")
     return entries
 
 
@@ -105,12 +113,12 @@ def store(key: Key, entry: Entry) -> None:
     try:
         files.make_folder(file.parent)
         with open(os.open(file, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600), "a+b") as stream:
-            fcntl.flock(stream, fcntl.LOCK_EX)
+            _lock(stream, fcntl.LOCK_EX)
             stream.seek(0)
-            header, newline, _ = stream.read(4096).lstrip().partition(b"\n")
-            if not _is_ours(file, header):
+            start = stream.read(4096)
+            if not _is_ours(file, start):
                 return
-            if not newline:
+            if b"\n" not in start.lstrip():
                 stream.truncate(0)
                 stream.write(_line(format=FORMAT, version=VERSION))
             stream.seek(-1, os.SEEK_END)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..dtypes import miopenDataType_t
+from ..dtypes import DType, miopenDataType_t
 from ..errors import MIOpenError, UnsupportedError
 from . import loader
 from ._ffi import ffi
@@ -132,6 +132,8 @@ def bind(name: str) -> Callable[..., Any]:
                 value = pointer(ctype, value)
             elif ctype.kind == "enum" and isinstance(value, enum.IntEnum):
                 _require_same_meaning(value)
+            elif ctype.cname == "miopenDataType_t" and isinstance(value, DType):
+                value = value.miopen
             converted.append(value)
         result = function(*converted)
         if signature.result.kind == "pointer":

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from ..errors import DeviceError, LibraryNotFoundError
 from ._ffi import ffi
+from .process import mapped as mapped
 
 PREFIXES = ("/opt/rocm", "/opt/rocm-*")
 SONAMES = {
@@ -22,16 +23,6 @@ class Library(NamedTuple):
     symbols: Any
     path: str
     origin: str
-
-
-def mapped(name: str) -> list[str]:
-    """The path of each copy of lib<name>.so in this process."""
-    try:
-        with open("/proc/self/maps", errors="surrogateescape") as maps:
-            text = maps.read()
-    except OSError:
-        return []
-    return list(dict.fromkeys(re.findall(rf" (/(?:.*/)?lib{name}(?:-\w+)?\.so[.\d]*)$", text, re.MULTILINE)))
 
 
 def _inside(folder: str, name: str) -> str:
@@ -102,6 +93,12 @@ def hip_runtime() -> Library:
     with contextlib.suppress(LibraryNotFoundError):
         miopen()
     return _load("amdhip64")
+
+
+def compiler() -> str | None:
+    """The path of the hipRTC that goes with the HIP runtime."""
+    beside = glob.glob(os.path.join(glob.escape(os.path.dirname(hip_runtime().path)), "libhiprtc.so*"))
+    return next(iter(sorted(beside) + mapped("hiprtc")), None)
 
 
 def require_one_runtime() -> None:

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Iterator
 
 from ..errors import MIOpenError
+from .process import nameless_file
 
 _ERROR = re.compile(rb"^MIOpen Error: (?:\S*:\d+: )?(.*)\n?", re.MULTILINE)
 _COMPILER = re.compile(rb"\berror: .*")
@@ -16,7 +17,7 @@ _one_at_a_time = threading.RLock()
 @contextlib.contextmanager
 def explained() -> Iterator[None]:
     """Hold back stderr; add MIOpen's error lines to a MIOpenError from the block, and pass the rest on."""
-    with _one_at_a_time, open(os.memfd_create("miopen-stderr"), "w+b", buffering=0) as held:
+    with _one_at_a_time, nameless_file() as held:
         stderr, failure = os.dup(2), None
         try:
             os.dup2(held.fileno(), 2)

@@ -1,17 +1,17 @@
 """Devices, streams, memory, handles and kernels. Nothing is loaded until a device is asked for."""
 
 import functools
+import numbers
 import threading
 from typing import Any, NamedTuple
 
 from ..errors import DeviceError, DTypeError, LibraryNotFoundError
 from ..raw.binding import address
+from ..raw.process import could_be_object
 from . import amd, nvidia
-from .device import CPU, GPU, Device
+from .device import CPU, GPU, LEGACY_STREAM, PER_THREAD_STREAM, Device
 
 __all__ = ["CPU", "GPU", "LEGACY_STREAM", "Device", "as_device", "as_stream", "gpu", "survey"]
-
-LEGACY_STREAM = 1  # both vendors' other name for the null stream
 
 
 class Survey(NamedTuple):
@@ -25,6 +25,7 @@ _lock = threading.Lock()
 @functools.cache
 def _survey() -> Survey:
     absent: dict[str, str] = {}
+    faults = []
     for name, vendor in (("AMD", amd), ("NVIDIA", nvidia)):
         try:
             if gpus := vendor.devices():
@@ -32,6 +33,11 @@ def _survey() -> Survey:
             absent[name] = "the runtime is loaded, but sees no device"
         except LibraryNotFoundError as error:
             absent[name] = str(error)
+        except DeviceError as error:
+            absent[name] = str(error)
+            faults.append(error)
+    if faults:  # there may well be a GPU, so running on the CPU would hide the fault
+        raise faults[0]
     return Survey([], absent)
 
 
@@ -56,25 +62,30 @@ def as_device(device: object = None) -> Device:
     if device is None:
         gpus = survey().gpus
         return gpus[gpus[0].current_ordinal() if len(gpus) > 1 else 0] if gpus else CPU
-    kind, _, ordinal = (f"gpu:{device}" if isinstance(device, int) else str(device).lower()).partition(":")
+    kind, _, ordinal = (f"gpu:{device}" if isinstance(device, numbers.Integral) else str(device).lower()).partition(":")
     if kind == "cpu":
         return CPU
     if kind not in ("gpu", "rocm", "hip", "cuda") or not (ordinal or "0").isdecimal():
         raise DeviceError(f"{device!r} is not a device", 'Pass a GPU\'s ordinal, or "cpu".')
-    return gpu(int(ordinal or 0))  # PyTorch says "cuda" on ROCm too
+    return gpu(int(ordinal) if ordinal else as_device().ordinal)  # PyTorch says "cuda" on ROCm too
 
 
 def as_stream(stream: Any) -> int:
     """The native handle of a framework's stream object, or of a pointer."""
     if type(stream) is not int:
-        if hasattr(stream, "__cuda_stream__"):
-            stream = stream.__cuda_stream__()[1]
-        stream = getattr(stream, "stream_base", stream)  # Paddle
-        stream = getattr(stream, "cuda_stream", getattr(stream, "ptr", stream))  # PyTorch, CuPy
-    try:
-        handle = address(stream)
-    except TypeError:
-        raise DTypeError(f"{stream!r} is not a stream", "Pass a framework's stream, or its native handle.") from None
-    if 2 < handle < 4096:
-        raise DeviceError(f"{handle} is not a stream: it is no address", "Pass the stream's native handle.")
+        try:
+            native = stream.__cuda_stream__()[1] if hasattr(stream, "__cuda_stream__") else stream
+            native = getattr(native, "stream_base", native)  # Paddle
+            native = getattr(native, "cuda_stream", native)  # PyTorch
+            stream = address(native if hasattr(native, "shape") else getattr(native, "ptr", native))  # CuPy
+        except TypeError:
+            raise DTypeError(f"{stream!r} is not a stream", "Pass a framework's, or its native handle.") from None
+    return _checked_stream(stream)
+
+
+@functools.lru_cache(maxsize=1024)
+def _checked_stream(handle: int) -> int:
+    """Drivers follow a stream's handle without checking it."""
+    if not (0 <= handle <= PER_THREAD_STREAM or could_be_object(handle)):
+        raise DeviceError(f"{handle:#x} is not the address of a stream", "Pass the stream's native handle.")
     return 0 if handle == LEGACY_STREAM else handle

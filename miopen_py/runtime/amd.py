@@ -1,21 +1,29 @@
 """AMD GPUs, through hip-python."""
 
 import contextlib
+import ctypes
 import functools
 import os
 from collections.abc import Iterator
 from typing import Any
 
 from ..errors import DeviceError, LibraryNotFoundError
-from ..raw import loader
+from ..raw import loader, process
 from .device import GPU, run_compiler
 
 DEVICE_MEMORY = (2, 3)  # hipMemoryTypeDevice, hipMemoryTypeManaged
+NO_DEVICE = (35, 100, 101)  # hipErrorInsufficientDriver, hipErrorNoDevice, hipErrorInvalidDevice
 
 
 @contextlib.contextmanager
-def _beside_runtime() -> Iterator[None]:
-    """Have hip-python 10 look for a library beside the loaded runtime. Left alone, it prefers /opt/rocm."""
+def _steered(name: str, path: str | None) -> Iterator[None]:
+    """Have hip-python open the library at `path`. Left alone, it can load a second runtime, or find none.
+
+    Versions 6 and 7 ask the system loader for the bare `name`. Version 10 first looks under ROCM_PATH or /opt/rocm.
+    """
+    if path:
+        with contextlib.suppress(OSError):  # the system loader may still find the right one
+            process.alias(name, path)
     before = os.environ.get("ROCM_PATH")
     os.environ["ROCM_PATH"] = os.path.dirname(os.path.dirname(loader.hip_runtime().path))
     try:
@@ -33,14 +41,14 @@ def _beside_runtime() -> Iterator[None]:
 
 @functools.cache
 def _hip() -> Any:
-    loader.hip_runtime()
+    path = loader.hip_runtime().path
     try:
         from hip import hip
     except ImportError:
         raise LibraryNotFoundError(
             "hip-python is not installed", "It has wheels for CPython on x86-64 Linux."
         ) from None
-    with _beside_runtime():
+    with _steered("libamdhip64.so", path):
         hip.hipRuntimeGetVersion()  # the first call loads the library
     loader.require_one_runtime()
     return hip
@@ -51,7 +59,7 @@ def _hiprtc() -> Any:
     _hip()
     from hip import hiprtc
 
-    with _beside_runtime():
+    with _steered("libhiprtc.so", loader.compiler()):
         hiprtc.hiprtcVersion()
     return hiprtc
 
@@ -92,8 +100,10 @@ class AMD(GPU):
     def _function(self, name: str) -> Any:
         return getattr(_hip(), f"hip{name}")
 
+    def _forget_status(self) -> None:
+        _hip().hipGetLastError()
+
     def _describe(self, status: int) -> str:
-        _hip().hipGetLastError()  # or a framework would find it later and take it for its own
         return next((error.name for error in _hip().hipError_t if error == status), f"HIP error {status}")
 
     @contextlib.contextmanager
@@ -113,7 +123,7 @@ class AMD(GPU):
     def owner_of(self, pointer: int) -> int | None:
         status, found = _struct(_hip().hipPointerGetAttributes, _hip().hipPointerAttribute_t, pointer)
         if status:
-            _hip().hipGetLastError()
+            self._forget_status()
         return int(found.device) if not status and int(found.type) in DEVICE_MEMORY else None
 
     def compile(self, source: str, headers: dict[str, str], options: list[str]) -> bytes:
@@ -121,5 +131,18 @@ class AMD(GPU):
 
 
 def devices() -> list[GPU]:
-    status, count = _hip().hipGetDeviceCount()
-    return [] if status else [AMD(ordinal, count) for ordinal in range(count)]
+    """The runtime itself is asked, so that a fault in hip-python is never taken for a machine without a GPU."""
+    path, count = loader.hip_runtime().path, ctypes.c_int()
+    status = ctypes.CDLL(path).hipGetDeviceCount(ctypes.byref(count))
+    if status in NO_DEVICE:
+        return []
+    if status:
+        raise DeviceError(
+            f"the HIP runtime {path} could not start (HIP error {status})",
+            'A process that was forked after the GPU had been used needs "spawn" instead. '
+            'backend="reference" needs no GPU.',
+        )
+    try:
+        return [AMD(ordinal, count.value) for ordinal in range(count.value)]
+    except LibraryNotFoundError as error:
+        raise DeviceError(f"there is an AMD GPU, but {error.rule}", error.hint) from None

@@ -5,6 +5,7 @@ import ctypes
 import os
 import sys
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from typing import Any, ClassVar
 
 from ..errors import DeviceError, OutOfMemoryError
@@ -12,6 +13,8 @@ from ..raw import ffi
 
 OUT_OF_MEMORY, NOT_READY = 2, 600  # the same numbers for both vendors
 EVENT_WITHOUT_TIMING = 2
+RELAXED_CAPTURE = 2
+LEGACY_STREAM, PER_THREAD_STREAM = 1, 2  # another name for the null stream, and a name for a stream in each thread
 
 
 class Device:
@@ -32,6 +35,13 @@ class Device:
 CPU = Device()
 
 
+def forked() -> DeviceError:
+    return DeviceError(
+        "this process was forked after its parent had used the GPU, and the driver cannot be inherited",
+        'Start it with multiprocessing.get_context("spawn") instead.',
+    )
+
+
 class GPU(Device, ABC):
     wave: int
     multiprocessors: int
@@ -43,9 +53,10 @@ class GPU(Device, ABC):
         self.guarded = count > 1  # whether work must be wrapped in `current()`
         self._process = os.getpid()
         os.register_at_fork(after_in_child=lambda: setattr(self, "guarded", True))
+        self._library, self._prefix = ctypes.CDLL(library), "hip" if self.kind == "rocm" else "cu"
         # Launches are the hot path, so they skip the vendor's Python binding.
         signature = f"int(*)(uintptr_t, {'unsigned, ' * 7}uintptr_t, void **, uintptr_t)"
-        self.launch = ffi.cast(signature, ctypes.cast(ctypes.CDLL(library)[launcher], ctypes.c_void_p).value)
+        self.launch = ffi.cast(signature, ctypes.cast(self._library[launcher], ctypes.c_void_p).value)
 
     @abstractmethod
     def _function(self, name: str) -> Any:
@@ -68,6 +79,9 @@ class GPU(Device, ABC):
     @abstractmethod
     def compile(self, source: str, headers: dict[str, str], options: list[str]) -> bytes: ...
 
+    def _forget_status(self) -> None:
+        """Clear the runtime's last error, if it keeps one, or a framework would take it for its own."""
+
     def alive(self) -> bool:
         """False where a finalizer must leave the driver alone."""
         return self._process == os.getpid() and not sys.is_finalizing()
@@ -75,13 +89,11 @@ class GPU(Device, ABC):
     def current(self) -> contextlib.AbstractContextManager[None]:
         """Select this device for a block, then put back the one before."""
         if self._process != os.getpid():
-            raise DeviceError(
-                "this process was forked after its parent had used the GPU, and the driver cannot be inherited",
-                'Start it with multiprocessing.get_context("spawn") instead.',
-            )
+            raise forked()
         return self._select()
 
     def failure(self, what: str, status: int) -> DeviceError:
+        self._forget_status()
         kind = OutOfMemoryError if status == OUT_OF_MEMORY else DeviceError
         return kind(f"{what} failed on {self}: {self._describe(status)}")
 
@@ -111,6 +123,17 @@ class GPU(Device, ABC):
     def capturing(self, stream: int) -> bool:
         return bool(stream and int(self.call("StreamIsCapturing", stream)))
 
+    @contextlib.contextmanager
+    def outside_capture(self) -> Iterator[None]:
+        """Let this thread allocate while a graph is being captured, which would otherwise spoil the graph."""
+        exchange = self._library[f"{self._prefix}ThreadExchangeStreamCaptureMode"]
+        mode = ctypes.byref(ctypes.c_int(RELAXED_CAPTURE))
+        exchange(mode)
+        try:
+            yield
+        finally:
+            exchange(mode)
+
     def order(self, stream: int, after: int) -> None:
         """Make later work on `stream` wait for what is now queued on `after`."""
         if stream != after and not self.capturing(stream):
@@ -131,7 +154,9 @@ class Event:
         self._device.call("StreamWaitEvent", stream, self._handle, 0)
 
     def done(self) -> bool:
-        return int(self._device._function("EventQuery")(self._handle)[0]) != NOT_READY
+        if status := int(self._device._function("EventQuery")(self._handle)[0]):
+            self._device._forget_status()
+        return status != NOT_READY
 
     def milliseconds_since(self, start: "Event") -> float:
         self._device.call("EventSynchronize", self._handle)

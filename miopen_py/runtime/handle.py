@@ -1,8 +1,8 @@
 """MIOpen handles."""
 
 import contextlib
+import functools
 import threading
-import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -22,16 +22,16 @@ class Handle:
     native: Any
     _private = False  # whether only the ops hold it, and so know its stream without asking
     _stream = -1
+    _lender: object = None
 
     def __init__(self, device: object = None, stream: object = None) -> None:
         self.device = _amd(device)
         slot = ffi.new("miopenHandle_t *")
         with self.device.current():
             raw.miopenCreate(slot)
-        self.native = slot[0]
-        weakref.finalize(self, _destroy, self.device, self.native).atexit = False  # HIP may be gone by then
+        self.native = ffi.gc(slot[0], functools.partial(_destroy, self.device))
         if stream is not None:
-            self.stream = as_stream(stream)
+            self.stream = stream
 
     @classmethod
     def current(cls, device: object = None) -> "Handle":
@@ -45,6 +45,7 @@ class Handle:
         """Wrap a handle that was made on `device`. It stays the caller's."""
         handle = cls.__new__(cls)
         handle.device, handle.native = _amd(device), borrow("miopenHandle_t", pointer)
+        handle._lender = pointer  # which may be what keeps it alive
         return handle
 
     @property
@@ -55,8 +56,10 @@ class Handle:
 
     @stream.setter
     def stream(self, stream: object) -> None:
+        queue = as_stream(stream)
+        self.device.capturing(queue)  # HIP may know that this is no stream, and MIOpen would not ask
         with self.device.current():
-            raw.miopenSetStream(self.native, as_stream(stream))
+            raw.miopenSetStream(self.native, queue)
 
     def __repr__(self) -> str:
         return f"<Handle {binding.address(self.native):#x} on {self.device}>"
@@ -70,7 +73,7 @@ def _amd(device: object) -> GPU:
 
 
 def _destroy(device: GPU, native: Any) -> None:
-    if device.alive():
+    if device.alive():  # at exit, HIP may be gone
         with contextlib.suppress(DeviceError), device.current():
             device.synchronize()  # destroying it unloads kernels that may still be running
             raw.miopenDestroy(native)

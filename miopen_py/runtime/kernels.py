@@ -6,7 +6,6 @@ name from the declaration in the source, so that Python and C cannot disagree ab
 
 import contextlib
 import functools
-import hashlib
 import re
 import struct
 import threading
@@ -49,7 +48,7 @@ def source(beside: str, name: str, **defines: object) -> Source:
 @functools.cache
 def read(path: Path) -> tuple[str, dict[str, str]]:
     """A file's text and all its headers, which lie beside it or in a folder above."""
-    text, headers = path.read_text(), dict[str, str]()
+    text, headers = path.read_text("utf-8"), dict[str, str]()
     for name in re.findall(r'^#include "(.+)"', text, re.MULTILINE):
         header, nested = read(next(folder / name for folder in path.parents if (folder / name).exists()))
         headers |= {**nested, name: header}
@@ -82,6 +81,8 @@ def _signature(path: Path, name: str) -> tuple[int, np.dtype[Any]]:
 
 def _code(device: GPU, variant: Source) -> bytes:
     """The code object, from disk if a whole one is there. Each file starts with a digest of its key and its code."""
+    import hashlib  # slow to import
+
     text, headers, options = variant.text(device.wave), read(variant.path)[1], ["-std=c++17"]
     key = hashlib.sha256(repr((CACHE_FORMAT, device.compiler, options, text, headers)).encode()).hexdigest()
     path = files.cache_folder() / "kernels" / f"{variant.path.stem}-{key[:32]}.bin"
@@ -100,7 +101,8 @@ def _code(device: GPU, variant: Source) -> bytes:
 def _prune(folder: Path) -> None:
     with contextlib.suppress(FileNotFoundError):  # another process is pruning too
         total = 0
-        for _, size, path in sorted((-p.stat().st_mtime, p.stat().st_size, p) for p in folder.glob("*.bin")):
+        paths = folder.glob("*.bin*")  # with the drafts that killed processes left
+        for _, size, path in sorted((-p.stat().st_mtime, p.stat().st_size, p) for p in paths):
             total += size
             if total > CACHE_BYTES:
                 path.unlink()

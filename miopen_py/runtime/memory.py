@@ -5,13 +5,15 @@ import contextlib
 import threading
 from collections.abc import Iterator, Sequence
 
-from ..errors import OutOfMemoryError
-from .device import GPU, Event
+from ..errors import DeviceError, OutOfMemoryError
+from .device import GPU, PER_THREAD_STREAM, Event
 
-# The streams that may still be using a block, each with the event that ends its use. The null stream needs no event
-# until another stream must wait for it, and None stands for {0: None}, so that the usual case costs nothing.
+# The streams that may still be using a block, its last writer first, each with the event that ends its use. The null
+# stream needs no event until another must wait for it, and None stands for {0: None}: the usual case costs nothing.
 Uses = dict[int, Event | None] | None
 
+SHARED = -1  # in place of a stream, for a block that several are using
+MOST_READERS = 16  # that a block remembers without asking whether they have finished
 MOST_IDLE_BLOCKS = 1024
 MOST_IDLE_SHARE = 1 / 8  # of the device's memory
 
@@ -25,28 +27,30 @@ def size_class(nbytes: int) -> int:
 class Memory:
     """A block of GPU memory, and who is using it."""
 
-    __slots__ = ("pointer", "uses", "writer")
+    __slots__ = ("home", "pointer", "uses")
 
     pointer: int
     uses: Uses
-    writer: int
+    home: int  # the stream that can overwrite it without waiting, or SHARED
 
     def wait(self, device: GPU, stream: int, write: bool) -> None:
         """Make `stream` wait for the last writer and, if it will write, for the readers too."""
         uses = {0: None} if self.uses is None else dict(self.uses)
-        if write or stream not in uses:
-            for other, event in uses.items():
-                if other != stream and (write or other == self.writer):
-                    (event or Event(device, 0)).block(stream)
+        for position, (other, event) in enumerate(uses.items()):
+            needed = other != stream and (write or (position == 0 and stream not in uses))
+            if needed or other == PER_THREAD_STREAM:  # which may have been another thread's
+                (event or Event(device, 0)).block(stream)
 
     def note(self, stream: int, event: Event | None, write: bool) -> None:
         if write:
-            self.uses, self.writer = {stream: event} if stream else None, stream
-        elif self.uses is not None:
-            self.uses[stream] = event
-        elif stream:
+            self.uses, self.home = {stream: event} if stream else None, stream
+        elif stream or self.uses is not None:
             with _noting:
-                self.uses = {0: None, **(self.uses or {}), stream: event}
+                uses = list(({0: None} if self.uses is None else self.uses).items())
+                if len(uses) > MOST_READERS:
+                    uses[1:] = [(other, end) for other, end in uses[1:] if not (end and end.done())]
+                self.uses = {**dict(uses), stream: event}
+                self.home = stream if len(self.uses) == 1 else SHARED
 
 
 _noting = threading.RLock()
@@ -59,7 +63,7 @@ class Pooled(Memory):
     _size: int
 
     def __del__(self) -> None:
-        self._pool.idle[self.writer, self._size].append((self.pointer, self.uses))
+        self._pool.idle[self.home, self._size].append((self.pointer, self.uses))
 
 
 class Borrowed(Memory):
@@ -68,17 +72,18 @@ class Borrowed(Memory):
     __slots__ = ("_owner", "_pool")
 
     def __init__(self, pool: "Pool", owner: object) -> None:
-        self._pool, self._owner, self.uses, self.writer = pool, owner, {}, 0
+        self._pool, self._owner, self.uses = pool, owner, {}
 
     def __del__(self) -> None:
-        if self._owner is not None and self._pool.device.alive():
-            events = (self.uses or {0: None}).values()
-            self._pool.retiring.append((self._owner, [event or Event(self._pool.device, 0) for event in events]))
-            self._pool.retire()
+        if self._owner is not None and self.uses != {} and self._pool.device.alive():
+            with contextlib.suppress(DeviceError):  # after a fault, nothing is running
+                events = [event or Event(self._pool.device, 0) for event in (self.uses or {0: None}).values()]
+                self._pool.retiring.append((self._owner, events))
+                self._pool.retire()
 
 
 class Pool:
-    """One device's idle blocks. A block is reused only on the stream that wrote it last."""
+    """One device's idle blocks. A block goes back to the one stream that was using it; if several were, to any."""
 
     def __init__(self, device: GPU) -> None:
         self.device = device
@@ -91,18 +96,27 @@ class Pool:
         try:
             pointer, uses = self.idle[stream, size].pop()
         except IndexError:
-            pointer, uses = self._malloc(size, stream), {} if stream else None
+            pointer, uses = self._obtain(size, stream), {} if stream else None
         memory = Pooled()
-        memory.pointer, memory.uses, memory.writer, memory._pool, memory._size = pointer, uses, stream, self, size
+        memory.pointer, memory.uses, memory.home, memory._pool, memory._size = pointer, uses, stream, self, size
         return memory
 
-    def _malloc(self, size: int, stream: int) -> int:
+    def _obtain(self, size: int, stream: int) -> int:
+        """A block that `stream` can use from now on, when it has none of its own."""
         if size == 0:
             return 0
+        if self.device.capturing(stream):
+            with self.device.outside_capture():
+                return int(self.device.call("Malloc", size))
+        with contextlib.suppress(IndexError):
+            block = Memory()
+            block.pointer, block.uses = self.idle.get((SHARED, size), []).pop()
+            block.wait(self.device, stream, write=True)
+            return block.pointer
         counts = [(length, len(blocks)) for (_, length), blocks in self.idle.copy().items()]
         crowded = sum(count or 1 for _, count in counts) > MOST_IDLE_BLOCKS
         heavy = sum(length * count for length, count in counts) > MOST_IDLE_SHARE * self.device.memory_bytes
-        if (crowded or heavy) and not self.device.capturing(stream):
+        if crowded or heavy:
             self.trim()
         try:
             return int(self.device.call("Malloc", size))
@@ -113,7 +127,8 @@ class Pool:
         except OutOfMemoryError:
             free, total = self.device.free_bytes(), self.device.memory_bytes
             raise OutOfMemoryError(
-                f"{self.device} cannot allocate {size:,} bytes; {free:,} of {total:,} are free"
+                f"{self.device} cannot allocate {size:,} bytes; {free:,} of {total:,} are free",
+                "Free some arrays, empty your framework's cache, or set options(workspace_limit=...).",
             ) from None
 
     def trim(self) -> None:
