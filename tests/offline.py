@@ -9,6 +9,7 @@ from unittest import mock
 from miopen_py import TensorDescriptor
 from miopen_py.ops.call import Call, split
 from miopen_py.ops.context import Context
+from miopen_py.ops.conv import trial
 from miopen_py.runtime import amd, kernels, nvidia
 from miopen_py.settings import Options
 
@@ -22,7 +23,10 @@ def absent_gpu(arch):
 def recording():
     """Gives a set that collects the (source, kernel name) of each kernel bound, in place of loading it."""
     bound = set()
-    with mock.patch.object(kernels, "bind", lambda device, source, name, *_, **fields: bound.add((source, name))):
+    with (
+        mock.patch.object(kernels, "bind", lambda device, source, name, *_, **fields: bound.add((source, name))),
+        mock.patch.object(trial, "require"),
+    ):
         yield bound
 
 

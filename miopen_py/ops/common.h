@@ -129,6 +129,14 @@ template <class E, int N> DEVICE Pack<E, N> packed(const Wide<E> (&values)[N]) {
 
 // ---- Indices
 
+// Keeps a value in a register, where the compiler would work it out again inside a loop.
+template <class V> DEVICE V pinned(V value) {
+#if !AMD
+  if constexpr (sizeof(V) == 4) asm volatile("" : "+r"(value));
+#endif
+  return value;
+}
+
 // A long grid is folded into two axes, and may then have a few blocks to spare: every kernel checks its bounds.
 DEVICE i64 block_id() { return i64(blockIdx.y) * gridDim.x + blockIdx.x; }
 DEVICE i64 thread_id() { return block_id() * blockDim.x + threadIdx.x; }
@@ -136,7 +144,7 @@ DEVICE i64 thread_id() { return block_id() * blockDim.x + threadIdx.x; }
 // Division of numbers below 2^31 by a number that is fixed for the launch.
 struct Divisor { u32 value, multiplier, shift; };
 
-DEVICE int operator/(int n, Divisor d) { return (u32(u64(u32(n)) * d.multiplier >> 32) + n) >> d.shift; }
+DEVICE int operator/(int n, Divisor d) { return (__umulhi(n, d.multiplier) + n) >> d.shift; }
 
 // Takes the innermost coordinate off a flat index.
 DEVICE int peel(int& index, Divisor length) {

@@ -89,14 +89,17 @@ def bias_gradient(problem: BiasGradient, device: GPU) -> Runner:
     parts = min(ceil_div(outer * inner * width, 32 * THREADS), ceil_div(16 * device.multiprocessors * width, channels))
     if parts == 1:
         return Runner(sums(device, dy.dtype, result, outer, channels, inner))
-    total = total_dtype(dy.dtype)
-    first, second = (
-        sums(device, dy.dtype, total, outer, channels, inner, parts),
-        sums(device, total, result, parts, channels),
-    )
+    first = sums(device, dy.dtype, total_dtype(dy.dtype), outer, channels, inner, parts)
+    return summed(lambda stream, dy, out, workspace: first(stream, dy, workspace), device, problem.outputs[0], parts)
 
-    def run(stream: int, dy: int, out: int, workspace: int) -> None:
-        first(stream, dy, workspace)
-        second(stream, workspace, out)
 
-    return Runner(run, parts * channels * total.itemsize)
+def summed(launch: kernels.Launch, device: GPU, result: TensorDescriptor, parts: int) -> Runner:
+    """Follow a launch that leaves `parts` partial results in the workspace with one that adds them, in order."""
+    total = total_dtype(result.dtype)
+    add = sums(device, total, result.dtype, parts, result.size)
+
+    def run(stream: int, *pointers: int) -> None:
+        launch(stream, *pointers)
+        add(stream, pointers[-1], pointers[-2])
+
+    return Runner(run, parts * result.size * total.itemsize)

@@ -1,0 +1,160 @@
+// The matrix instruction: one wave adds the product of two 16 x DEPTH operands to a 16 x 16 tile of sums.
+//
+// Each GPU says which part of an operand a lane holds (RUN neighbouring k from first_k(), on each of LINES lines),
+// where its SUMS results belong, and how to multiply. Macro: TF32, whether float32 may lose bits.
+#pragma once
+#include "conv.h"
+
+#if defined(__gfx940__) || defined(__gfx941__) || defined(__gfx942__) || defined(__gfx950__)
+#define CDNA 3
+#elif defined(__gfx90a__)
+#define CDNA 2
+#elif defined(__gfx908__)
+#define CDNA 1
+#endif
+
+enum Side { A, B };  // A's lines are the rows of the result, and B's its columns
+
+constexpr int SUMS = 256 / WAVE;
+
+DEVICE int lane() { return threadIdx.x % WAVE; }
+
+template <class E, int RUN, int LINES> union Operand {
+  static constexpr int PIECE = RUN * sizeof(E) > 16 ? 16 / sizeof(E) : RUN;
+  Pack<E, PIECE> pieces[LINES][RUN / PIECE];
+  u32 words[LINES][RUN * sizeof(E) / 4];
+  E at[LINES][RUN];
+};
+
+// Plain multiply-adds: for GPUs with no matrix cores, and for float32 where those would round it.
+template <class E> struct Plain {
+  static constexpr int RUN = 4, DEPTH = 4, LINES[2] = {SUMS / 4, 4};
+  static constexpr bool LDMATRIX = false;
+  static DEVICE int first_k() { return 0; }
+  static DEVICE int line(Side side, int j) { return side == A ? lane() / 4 + j * 8 : lane() % 4 + j * 4; }
+  static DEVICE int row(int sum) { return line(A, sum / 4); }
+  static DEVICE int column(int sum) { return line(B, sum % 4); }
+
+  static DEVICE void multiply(Operand<E, 4, SUMS / 4> a, Operand<E, 4, 4> b, Total (&c)[SUMS]) {
+    UNROLL for (int k = 0; k < RUN; k++)
+      UNROLL for (int i = 0; i < SUMS; i++) c[i] += a.pieces[i / 4][0][k] * b.pieces[i % 4][0][k];
+  }
+};
+
+#if AMD
+
+template <class E, int N> using Vector = E __attribute__((ext_vector_type(N)));
+
+// The `step`th part of an operand, as an instruction's argument type.
+template <class To, class From> DEVICE To part(const From& operand, int step = 0) {
+  To value;
+  __builtin_memcpy(&value, operand.words[0] + step * sizeof(To) / 4, sizeof(To));
+  return value;
+}
+
+template <int RUN_, int DEPTH_> struct OneLine {
+  static constexpr int RUN = RUN_, DEPTH = DEPTH_, LINES[2] = {1, 1};
+  static constexpr bool LDMATRIX = false;
+  static DEVICE int first_k() { return lane() / 16 * RUN % DEPTH; }
+  static DEVICE int line(Side, int) { return lane() % 16; }
+  static DEVICE int column(int) { return lane() % 16; }
+};
+
+#endif
+#if CDNA
+
+// A lane reads 16 bytes at once and spends them on several instructions: the order of k is free if both sides agree.
+template <class E> struct Cores : OneLine<16 / sizeof(E), 64 / sizeof(E)> {
+  static DEVICE int row(int sum) { return lane() / 16 * 4 + sum; }
+
+  template <class O> static DEVICE void multiply(const O& a, const O& b, Total (&c)[SUMS]) {
+    Vector<Wide<E>, 4> d = {c[0], c[1], c[2], c[3]};
+#define MFMA(name, ...) \
+  UNROLL for (int i = 0; i < 16 / sizeof(__VA_ARGS__); i++) \
+    d = __builtin_amdgcn_mfma_##name(part<__VA_ARGS__>(a, i), part<__VA_ARGS__>(b, i), d, 0, 0, 0)
+    if constexpr (is<E, float32>) { MFMA(f32_16x16x4f32, float); }
+    else if constexpr (is<E, float16>) { MFMA(f32_16x16x16f16, Vector<_Float16, 4>); }
+    else if constexpr (is<E, bfloat16> && CDNA == 1) { MFMA(f32_16x16x8bf16, Vector<short, 2>); }
+    else if constexpr (is<E, bfloat16>) { MFMA(f32_16x16x16bf16_1k, Vector<short, 4>); }
+    else if constexpr (CDNA < 3) { MFMA(i32_16x16x16i8, int); }
+    else { MFMA(i32_16x16x32_i8, long); }
+    UNROLL for (int i = 0; i < SUMS; i++) c[i] = d[i];
+  }
+};
+constexpr bool HAS_CORES = true;
+
+#elif (defined(__GFX11__) || defined(__gfx1200__) || defined(__gfx1201__)) && WAVE == 32
+
+#ifdef __GFX11__  // each half of the wave holds a whole copy of the operands
+#define WMMA(name) __builtin_amdgcn_wmma_##name##_w32
+constexpr int WMMA_RUN = 16;
+#else
+#define WMMA(name) __builtin_amdgcn_wmma_##name##_w32_gfx12
+constexpr int WMMA_RUN = 8;
+#endif
+
+template <class E> struct Cores : OneLine<WMMA_RUN, 16> {
+  static DEVICE int row(int sum) { return WMMA_RUN == 16 ? 2 * sum + lane() / 16 : lane() / 16 * 8 + sum; }
+
+  template <class O> static DEVICE void multiply(const O& a, const O& b, Total (&c)[SUMS]) {
+    typedef Vector<_Float16, WMMA_RUN> Halves;
+    typedef Vector<short, WMMA_RUN> Shorts;
+    typedef Vector<int, WMMA_RUN / 4> Bytes;
+    Vector<Wide<E>, SUMS> d;
+    UNROLL for (int i = 0; i < SUMS; i++) d[i] = c[i];
+    if constexpr (is<E, float16>) d = WMMA(f32_16x16x16_f16)(part<Halves>(a), part<Halves>(b), d);
+    else if constexpr (is<E, bfloat16>) d = WMMA(f32_16x16x16_bf16)(part<Shorts>(a), part<Shorts>(b), d);
+    else d = WMMA(i32_16x16x16_iu8)(true, part<Bytes>(a), true, part<Bytes>(b), d, false);
+    UNROLL for (int i = 0; i < SUMS; i++) c[i] = d[i];
+  }
+};
+constexpr bool HAS_CORES = sizeof(T) < 4;
+
+#elif __CUDA_ARCH__ >= 800
+
+// mma.sync makes 16 x 8, so a tile takes two.
+template <class E> struct Cores {
+  static constexpr int RUN = 8 / sizeof(E), DEPTH = 4 * RUN, LINES[2] = {2, 2};
+  static constexpr bool LDMATRIX = sizeof(E) == 2;
+  static DEVICE int first_k() { return lane() % 4 * RUN; }
+  static DEVICE int line(Side, int j) { return lane() / 4 + j * 8; }
+  static DEVICE int row(int sum) { return lane() / 4 + sum / 2 % 2 * 8; }
+  static DEVICE int column(int sum) { return sum / 4 * 8 + lane() % 4 * 2 + sum % 2; }
+
+  template <class O, class S> static DEVICE void multiply(O a, O b, S (&c)[SUMS]) {
+#define MMA(shape, kind) \
+  UNROLL for (int h = 0; h < 2; h++) \
+    asm("mma.sync.aligned." shape " {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};" \
+        : kind(c[4 * h]), kind(c[4 * h + 1]), kind(c[4 * h + 2]), kind(c[4 * h + 3]) \
+        : "r"(a.words[0][0]), "r"(a.words[1][0]), "r"(a.words[0][1]), "r"(a.words[1][1]), \
+          "r"(b.words[h][0]), "r"(b.words[h][1]))
+    if constexpr (is<E, float16>) { MMA("m16n8k16.row.col.f32.f16.f16.f32", "+f"); }
+    else if constexpr (is<E, bfloat16>) { MMA("m16n8k16.row.col.f32.bf16.bf16.f32", "+f"); }
+    else if constexpr (is<E, float32>) { MMA("m16n8k8.row.col.f32.tf32.tf32.f32", "+f"); }
+    else { MMA("m16n8k32.row.col.s32.s8.s8.s32", "+r"); }
+  }
+
+  // Loads a whole 16-bit operand in one instruction. `where(line, k)` is an address in shared memory.
+  template <Side SIDE, bool K_INNERMOST, class O, class Where> static DEVICE void ldmatrix(O& o, Where where) {
+    int quarter = lane() / 8, j = SIDE == A ? quarter % 2 : quarter / 2, half = SIDE == A ? quarter / 2 : quarter % 2;
+    u32 &second = SIDE == A ? o.words[1][0] : o.words[0][1], &third = SIDE == A ? o.words[0][1] : o.words[1][0];
+#define LOAD_MATRIX(how, address) \
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4" how ".shared.b16 {%0,%1,%2,%3}, [%4];" \
+               : "=r"(o.words[0][0]), "=r"(second), "=r"(third), "=r"(o.words[1][1]) \
+               : "r"(u32(__cvta_generic_to_shared(address))))
+    if constexpr (K_INNERMOST) LOAD_MATRIX("", where(8 * j + lane() % 8, 8 * half));
+    else LOAD_MATRIX(".trans", where(8 * j, 8 * half + lane() % 8));
+  }
+};
+constexpr bool HAS_CORES = sizeof(T) < 4 || TF32;
+
+#else
+
+template <class E> struct Cores;
+constexpr bool HAS_CORES = false;
+
+#endif
+
+template <bool> struct Choose { typedef Cores<T> type; };
+template <> struct Choose<false> { typedef Plain<T> type; };
+typedef Choose<HAS_CORES>::type Matrix;
