@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..errors import DeviceError, LibraryNotFoundError
-from .device import GPU, run_compiler
+from .device import GPU, forked, run_compiler
 
 DRIVER = "libcuda.so.1"
+NOT_INITIALIZED, NO_DEVICE = 3, (34, 100)  # from cuInit: after a fork; with a stub library, or no device
 RENAMED = {
     "Malloc": "MemAlloc",
     "Free": "MemFree",
@@ -71,7 +72,7 @@ class NVIDIA(GPU):
         return context
 
     def _attribute(self, name: str) -> int:
-        attribute = _cuda().CUdevice_attribute[f"CU_DEVICE_ATTRIBUTE_{name}"]
+        attribute = getattr(_cuda().CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
         return int(_cuda().cuDeviceGetAttribute(attribute, self.ordinal)[1])
 
     def _function(self, name: str) -> Any:
@@ -106,5 +107,10 @@ class NVIDIA(GPU):
 
 
 def devices() -> list[GPU]:
-    count = 0 if _cuda().cuInit(0)[0] else _cuda().cuDeviceGetCount()[1]
+    (status,) = _cuda().cuInit(0)
+    if status == NOT_INITIALIZED:
+        raise forked()
+    if status and status not in NO_DEVICE:
+        raise DeviceError(f"cuInit failed: {status.name}")
+    count = 0 if status else _cuda().cuDeviceGetCount()[1]
     return [NVIDIA(ordinal, count) for ordinal in range(count)]

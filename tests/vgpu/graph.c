@@ -31,7 +31,17 @@ hipError_t break_capture(struct capture *capture, hipError_t status, const char 
   return violation(status, "%s is not allowed during stream capture", what);
 }
 
+static __thread hipStreamCaptureMode thread_mode = hipStreamCaptureModeGlobal;
+
+hipError_t hipThreadExchangeStreamCaptureMode(hipStreamCaptureMode *mode) {
+  hipStreamCaptureMode before = thread_mode;
+  thread_mode = *mode;
+  *mode = before;
+  return hipSuccess;
+}
+
 hipError_t refuse_in_capture(const char *what) {
+  if (thread_mode == hipStreamCaptureModeRelaxed) return hipSuccess;
   for (struct capture *capture = active; capture; capture = capture->next) {
     bool own = pthread_equal(capture->thread, pthread_self());
     if (capture->mode == hipStreamCaptureModeGlobal || (capture->mode == hipStreamCaptureModeThreadLocal && own))
