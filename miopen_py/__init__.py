@@ -1,5 +1,7 @@
 """Python bindings for MIOpen. Importing this loads no GPU library and no framework."""
 
+from typing import TYPE_CHECKING
+
 from . import raw
 from .arrays import DeviceArray, asarray
 from .descriptors import (
@@ -40,6 +42,22 @@ from .ops.softmax import softmax, softmax_backward
 from .runtime.handle import Handle
 from .settings import options
 
+if TYPE_CHECKING:
+    from .debug.explain import explain
+else:
+
+    def __getattr__(name: str) -> object:
+        """`explain` loads on first use, which keeps the debugging tools out of the import."""
+        if name != "explain":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from .debug.explain import explain
+
+        return explain
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
+
+
 __version__ = "0.1.0"
 
 __all__ = [
@@ -79,6 +97,7 @@ __all__ = [
     "conv_backward_data",
     "conv_backward_weights",
     "conv_transpose",
+    "explain",
     "max_pool",
     "max_pool_backward",
     "options",

@@ -34,7 +34,28 @@ def objection(problem: BatchNorm, version: Version) -> str | None:
         return "before 3.4, MIOpen's channels-last batch norm can be silently wrong"
     if problem.direction == "training" and not problem.eps:
         return "with eps=0, MIOpen turns a constant channel into NaN"
+    if _reads_in_fours(problem) and problem.folded[2] % 4:
+        return "MIOpen would sum planes of this size four elements at a time, and so run into the next channel"
+    if problem.direction == "training" and problem.channels_last and version < (3, 5, 0) and _fails_to_build(problem):
+        return "MIOpen 3.4 cannot build its channels-last training kernel for images of this size"
     return None
+
+
+def _reads_in_fours(problem: BatchNorm) -> bool:
+    """Whether MIOpen picks the kernel that takes a plane for a multiple of four elements without checking."""
+    outer, _, plane = problem.folded
+    if problem.direction != "backward":
+        return problem.direction == "training" and plane >= 4096
+    return plane > 1024 or (plane > 512 and outer >= 32) or (60 < plane < 200 and problem.dtype == DType.float16)
+
+
+def _fails_to_build(problem: BatchNorm) -> bool:
+    """The shapes that, if contiguous, would go to MIOpen's solver of several launches."""
+    batch = problem.outputs[0].shape[0]
+    plane = problem.population // batch
+    if problem.dtype == DType.float16:
+        return False
+    return 512 < plane <= 1024 or (plane > 512 and problem.population >= 2**25) or (batch > 768 and plane > 150)
 
 
 def routes(problem: BatchNorm, context: Context) -> Iterator[Route]:
