@@ -4,12 +4,18 @@ from typing import Any
 
 import jax.dlpack
 
+from ..errors import DTypeError
 from .adapter import Adapter
 from .view import View
 
 
 class Framework(Adapter):
     def view(self, array: Any, stream: int) -> View:
+        if isinstance(array, jax.core.Tracer):
+            raise DTypeError(
+                "a traced JAX value has no memory yet",
+                "Call the op outside jit, grad and vmap, or in jax.pure_callback.",
+            )
         return super().view(array, stream)._replace(readonly=True)
 
     def wrap(self, result: Any, like: Any) -> Any:

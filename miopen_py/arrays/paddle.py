@@ -7,7 +7,7 @@ from typing import Any
 import paddle
 
 from ..descriptors import TensorDescriptor
-from ..errors import DeviceError
+from ..errors import DeviceError, DTypeError
 from ..layouts import memory_order
 from ..runtime import CPU, GPU, Device, as_stream, gpu
 from .adapter import Adapter, Allocate
@@ -24,10 +24,12 @@ class Framework(Adapter):
             tuple(tensor.strides),
             tensor.dtype,
             str(tensor.place),
-            pointer % ALIGNMENT,
+            pointer % ALIGNMENT if pointer else None,  # a tensor can outlive its memory
         ), pointer
 
     def view(self, array: Any, stream: int) -> View:
+        if not array.is_dense() or array.is_dist():
+            raise DTypeError("this tensor's elements are not plain strided memory", "Pass a dense, local tensor.")
         place, device = array.place, CPU
         if place.is_gpu_place():
             device = gpu(place.gpu_device_id(), "rocm" if paddle.is_compiled_with_rocm() else "cuda")
@@ -43,7 +45,7 @@ class Framework(Adapter):
         return lambda: as_stream(paddle.device.current_stream(place))
 
     def allocating_on(self, device: GPU, stream: int) -> contextlib.AbstractContextManager[object]:
-        external = paddle.device.get_stream_from_external(stream, device.ordinal)
+        external = paddle.device.get_stream_from_external(stream, paddle.CUDAPlace(device.ordinal))
         return paddle.device.stream_guard(external)  # type: ignore[no-any-return]
 
     def allocator(self, tensor: TensorDescriptor, device: Device) -> Allocate:

@@ -25,7 +25,7 @@ class Framework(Adapter):
             tensor.dtype,
             tensor.get_device(),
             tensor.is_neg(),
-            pointer % ALIGNMENT,
+            pointer % ALIGNMENT if pointer else None,  # a tensor can outlive its memory
         ), pointer
 
     def view(self, array: Any, stream: int) -> View:
