@@ -1,0 +1,63 @@
+"""`torch.nn.functional`'s conventions for arguments. `torch.compile` traces all of this."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import torch
+from torch.autograd.forward_ad import unpack_dual
+
+from ..errors import DTypeError, ShapeError, UnsupportedError
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+PerAxis = int | Sequence[int]
+
+FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
+
+
+def named(name: str, function: Function) -> Function:
+    function.__name__ = function.__qualname__ = name
+    return function
+
+
+def require_floats(name: str, first: Any, *others: Any) -> None:
+    """Check a function's tensors. All but the first may be None."""
+    for tensor in (first, *(other for other in others if other is not None)):
+        if not isinstance(tensor, torch.Tensor):
+            raise DTypeError(f"{name}: expected a tensor, not {type(tensor).__name__}")
+        if tensor.dtype not in FLOATS:
+            raise UnsupportedError(f"{name}: there is no kernel for {tensor.dtype}", "Cast to a real floating type.")
+        if unpack_dual(tensor).tangent is not None:  # PyTorch would drop it, and report a derivative of zero
+            raise UnsupportedError(f"{name}: there is no forward-mode derivative", "Use reverse mode.")
+
+
+def batched(name: str, input: Any, rank: int) -> Any:
+    if input.ndim not in (rank + 1, rank + 2):
+        raise ShapeError(f"{name}: input must have {rank + 2} axes, or {rank + 1} if unbatched, not {input.ndim}")
+    return input if input.ndim == rank + 2 else input.unsqueeze(0)
+
+
+def batched_like(result: Any, input: Any) -> Any:
+    return result if result.ndim == input.ndim else result.squeeze(0)
+
+
+def per_axis(name: str, value: Any, rank: int) -> list[Any]:
+    """Unlike `layouts.per_axis`, this leaves symbolic integers so. The op checks the values."""
+    values = list(value) if isinstance(value, (list, tuple)) else [value]
+    if len(values) not in (1, rank):
+        raise ShapeError(f"{name}={value} does not fit {rank} spatial axes", f"Pass one integer, or {rank}.")
+    return values * (rank // len(values))
+
+
+def is_channels_last(tensor: Any) -> bool:
+    """Whether PyTorch's own op would answer this operand with a channels-last result."""
+    if tensor.ndim not in (4, 5):
+        return False
+    batch, channel, *spatial = tensor.stride()
+    steps = [channel, *reversed(spatial), batch]
+    return 0 < channel < spatial[0] and all(steps[i] <= steps[i + 1] for i in range(tensor.ndim - 1))
+
+
+def autocasting(tensor: Any, *device_types: str) -> bool:
+    """Whether autocast is on for this tensor, on one of these kinds of device. It leaves float64 alone."""
+    kind = tensor.device.type
+    return kind in device_types and torch.is_autocast_enabled(kind) and tensor.dtype != torch.float64
