@@ -39,3 +39,30 @@ def test_dinov2_first_layer_runs_on_miopen_and_then_on_the_fallback():
     assert backends(output) == ["miopen", "hip"]
     assert "miopenStatusNotImplemented" in output
     assert [0 < float(error) < 2**-7 for error in re.findall(r"at most (\S+)", output)] == [True, True]
+
+
+@pytest.mark.vgpu
+def test_dinov2_encoder_stays_in_bfloat16_and_on_our_ops():
+    output = example("dinov2_encoder.py", "--size", "56")
+
+    assert "pretrained weights" in output
+    assert backends(output) == ["miopen", "hip"]
+    assert "{'miopen_py::conv': 1, 'miopen_py::softmax': 12}" in output
+    assert re.search(r"results of all operators: \{torch.bfloat16: \d+\}", output)
+    assert 0 < float(re.search(r"(\S+) on our ops", output)[1]) < 0.1
+
+
+@pytest.mark.hardware
+def test_dinov2_encoder_needs_less_memory_in_bfloat16():
+    output = example("dinov2_encoder.py", "--random-weights", "--size", "224", "--batch", "8")
+
+    wide, narrow = (int(peak.replace(",", "")) for peak in re.findall(r"our ops .* ms +(\S+) MiB", output))
+    assert narrow < 0.75 * wide
+
+
+@pytest.mark.vgpu
+def test_a_framework_of_pointers_gets_the_right_answer_when_work_is_held_back():
+    output = support.python(support.ROOT / "examples/pointers_and_a_stream.py", env={"VGPU_DEFER": 1}).stdout
+
+    assert backends(output) == ["miopen", "hip"]
+    assert 0 < float(re.search(r"at most (\S+)", output)[1]) < 0.01
