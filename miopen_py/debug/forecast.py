@@ -1,5 +1,6 @@
 """Who would run a problem. Unlike a plan, this compiles, allocates and runs nothing, so any size will do."""
 
+import functools
 from typing import NamedTuple
 
 from ..errors import Error, LibraryNotFoundError
@@ -28,6 +29,7 @@ class Forecast(NamedTuple):
     solvers: tuple[Solver, ...] = ()
 
 
+@functools.cache  # or every report would search for an absent library again
 def version() -> binding.Version:
     try:
         return binding.version()

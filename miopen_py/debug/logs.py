@@ -17,9 +17,8 @@ LONGEST = 1 << 16  # characters in a line
 PROGRAM = "MIOpenDriver"
 
 _OP = rf"(?:{'|'.join(FAMILIES + OTHER_FAMILIES)})(?:b?fp\d+|int\d+)*"
-_COLOUR = re.compile(
-    r"(?:\x1b|\\u001b|\\033|\\x1b|#033|\^\[)\[[0-9;?]*[A-Za-z]|\x1b\(B|\x1b\][^\x07\x1b]*\x07|[\0\ufeff]"
-)
+_COLOUR = re.compile(r"\x1b(?:\[[0-9;?]*[A-Za-z]|\(B|\][^\x07\x1b]*\x07)")
+_SPELLED_ESCAPE = re.compile(r"\\(?:u001b|033|x1b)|\^\[(?=\[)")  # by JSON, repr or a pager
 _AFTER_PROGRAM = re.compile(r"""(?:\.exe)?["']?[,:]?\s+""")
 _OPENING = re.compile(rf"""["']?(?:{_OP}\b|\$)|[^\s-]\S*\s+["']?--?\w""")
 # With no program name, a command may follow only what cannot be another program: a prompt, a rank, a time, a setting.
@@ -27,8 +26,8 @@ _PREFIX = r"""\[[^\]]*\]:?|\S*[$>#:|%]|\w+=\S*|["']?\$\S+|[-*•]|\d[\d:.,/TZ+-]
 _BARE = re.compile(rf"""\s*["'`\[]*({_OP}(?:["']?,?\s+(?:["']?--?[^\s-]|\\$)|(?<=\d)$))""")
 _PREFIXES = re.compile(rf"(?:\s*(?=((?:{_PREFIX})\s))\1){{0,12}}")  # the lookahead keeps it from backtracking
 _ONLY_FLAGS = re.compile(r"\s*--?[A-Za-z]\w*\s+(?:\d+|[A-Z]+)(?:\s+-|$)")
-_CONTINUED = (" `", " ^")  # PowerShell's and cmd's backslash
-_ODD = re.compile(r"""[^\w\s.,+-]|,(?!\w)""")
+_CONTINUED = ("\\", " `", " ^")  # in sh, PowerShell and cmd
+_PLAIN = re.compile(r"(?:[A-Za-z0-9_ .+-]* )?")  # whole words that need only splitting
 _TOKEN = re.compile(
     r"""(?P<end>\d?[<>]|[;|&\#`)\]]|\\[nr]|["'](?:[,}\]]|\s*$)|MIOpen\()
     | '(?P<single>[^']*)' | "(?P<double>[^"]*)"
@@ -55,7 +54,8 @@ class Unreadable(NamedTuple):
 def decoded(stream: io.BufferedReader) -> io.TextIOWrapper:
     """Text from bytes that may be gzipped, and in UTF-8, -16 or -32."""
     source: Any = gzip.GzipFile(fileobj=stream) if stream.peek(4).startswith(b"\x1f\x8b") else stream
-    head = source.peek(64)[:64]
+    start = source.peek(4096)
+    head = start[:64]
     if head.startswith((b"PK\3\4", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")) or head[4:10] == b"1AY&SY":
         raise OSError("it is compressed, and not with gzip; unpack it first")
     if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
@@ -66,11 +66,14 @@ def decoded(stream: io.BufferedReader) -> io.TextIOWrapper:
         encoding = "utf-16-le" if head[0] else "utf-16-be"
     else:
         encoding = "utf-8-sig"
-    return io.TextIOWrapper(source, encoding, errors="replace", newline="")
+    return io.TextIOWrapper(source, encoding, errors="replace", newline="" if b"\n" in start else None)
 
 
 def _lines(stream: io.BufferedReader) -> Iterator[tuple[int, str | Unreadable]]:
-    """Numbered as grep does: a progress bar's carriage return ends a line, but is not counted."""
+    """Numbered as grep does: a progress bar's carriage return ends a line, but is not counted.
+
+    Only in a file that starts with no line feeds at all do carriage returns count.
+    """
     number, overlong = 1, False
     try:
         text = decoded(stream)
@@ -89,9 +92,7 @@ def _joined(lines: Iterator[tuple[int, str | Unreadable]]) -> Iterator[tuple[int
     start, held = 0, ""
     for number, line in lines:
         if isinstance(line, str):
-            line = line.rstrip()
-            if not line.isprintable() or "\\" in line or "#033" in line or "^[" in line:
-                line = _COLOUR.sub("", line).rstrip()
+            line = _plain(line)
         if held:
             if isinstance(line, str) and PROGRAM not in line and not _bare(line):
                 number, line = start, f"{held} {line.lstrip('> ')}"
@@ -100,12 +101,20 @@ def _joined(lines: Iterator[tuple[int, str | Unreadable]]) -> Iterator[tuple[int
             else:
                 yield start, held
             held = ""
-        if isinstance(line, str) and line.endswith(("\\", *_CONTINUED)) and (PROGRAM in line or _bare(line)):
+        if isinstance(line, str) and line.endswith(_CONTINUED) and (PROGRAM in line or _bare(line)):
             start, held = number, line[:-1]
         else:
             yield number, line
     if held:
         yield start, held
+
+
+def _plain(line: str) -> str:
+    if "\\" in line or "^" in line:
+        line = _SPELLED_ESCAPE.sub("\x1b", line)
+    if "\x1b" in line:
+        line = _COLOUR.sub("", line)
+    return line.replace("\ufeff", "").replace("\0", "").replace("\xa0", " ").rstrip()
 
 
 def _bare(line: str) -> str | None:
@@ -145,10 +154,10 @@ def read(stream: io.BufferedReader) -> Iterator[tuple[int, Written | Finding | U
 
 def words(text: str) -> list[str]:
     """A command's words, from a shell's line or a printed list, up to a redirection, a comment or the next command."""
-    if not _ODD.search(text):
-        return text.split()
-    found = []
-    for token in _TOKEN.finditer(re.sub(r"""^(\w+)["'],""", r"\1", text)):
+    plain = _PLAIN.match(text)
+    found = plain[0].split() if plain else []
+    rest = text[plain.end() :] if plain and found else re.sub(r"""^(\w+)["'],""", r"\1", text)
+    for token in _TOKEN.finditer(rest):
         if token.lastgroup == "end":
             break
         found.append("-" * (token.lastgroup == "symbol") + token[token.lastgroup or 0])
