@@ -37,7 +37,7 @@ def integers(name: str, values: Any, least: int | None = None) -> Ints:
 
 
 def is_sequence(value: object) -> bool:
-    return isinstance(value, Sequence) or getattr(value, "ndim", 0) > 0
+    return isinstance(value, Sequence) or (hasattr(type(value), "__len__") and getattr(value, "ndim", 0) > 0)
 
 
 def per_axis(name: str, value: Any, axes: int, least: int) -> Ints:

@@ -143,7 +143,7 @@ class DeviceArray:
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> object:
-        if copy or (dl_device is not None and tuple(dl_device) != self.__dlpack_device__()):
+        if copy or dl_device not in (None, self.__dlpack_device__()):
             raise BufferError("a DeviceArray exports only itself; copy it with .numpy() or mi.asarray()")
         view = view_of(self)
         if isinstance(view.device, GPU) and stream != dlpack.NO_SYNCHRONIZATION:

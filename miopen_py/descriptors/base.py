@@ -1,6 +1,5 @@
 """What all descriptors share."""
 
-import ctypes
 import numbers
 import sys
 from functools import cached_property
@@ -44,12 +43,10 @@ def borrow(ctype: str, pointer: Any) -> Any:
     """Somebody else's MIOpen object as a cffi pointer."""
     pointer = getattr(pointer, "native", pointer)
     given = ffi.typeof(pointer).cname if isinstance(pointer, ffi.CData) else ""
-    if given and given not in (ffi.typeof(ctype).cname, "void *"):
+    if "struct" in given and given != ffi.typeof(ctype).cname:
         raise DTypeError(f"expected a {ctype}, not a {given}")
-    if isinstance(pointer, ctypes.Array | ctypes.Structure):
-        raise DTypeError(f"expected a {ctype}, not a ctypes {type(pointer).__name__}")
     try:
-        address = binding.address(pointer)
+        address = binding.object_address(pointer)
     except TypeError as error:
         raise DTypeError(str(error)) from None
     if not process.could_be_object(address):

@@ -81,7 +81,8 @@ def frozen(value: Any, depth: int = 4) -> Any:
     A parameter that is so already is returned itself.
     """
     if hasattr(type(value), "tolist") and math.prod(getattr(value, "shape", ())) <= MOST_AXES:
-        value = value.tolist()
+        plain = value.tolist()
+        value = value if hasattr(plain, "tolist") else plain  # Python has no long double
     if isinstance(value, list | tuple) and depth:
         items = tuple(frozen(item, depth - 1) for item in value)
         return value if type(value) is tuple and all(map(operator.is_, items, value)) else items

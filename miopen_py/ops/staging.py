@@ -76,6 +76,16 @@ def staged(
             before.append((copier(device, actual, ideal, low_bits), index))
         if index in written:
             after.append((copier(device, ideal, actual, low_bits), index))
+    # Inputs that the kernel updates are saved, since a copy that fails after it must not leave them changed.
+    saved = []
+    for index in (index for index in written if after and index in read):
+        actual, ideal, low_bits = have[index], want[index], pointers[index] % ALIGNMENT
+        if actual and ideal and ideal.size:
+            offset = round_up(end, 256)
+            end = offset + ideal.nbytes
+            saved.append(
+                (copier(device, actual, ideal, low_bits), copier(device, ideal, actual, low_bits), index, offset)
+            )
     passed = count + bool(runner.workspace_bytes)
 
     def run(stream: int, *pointers: int) -> None:
@@ -88,4 +98,14 @@ def staged(
         for copy, index in after:
             copy(stream, moved[index], pointers[index])
 
-    return runner._replace(run=run, workspace_bytes=end)
+    def run_or_restore(stream: int, *pointers: int) -> None:
+        for save, _, index, offset in saved:
+            save(stream, pointers[index], pointers[count] + offset)
+        try:
+            run(stream, *pointers)
+        except BaseException:
+            for _, restore, index, offset in saved:
+                restore(stream, pointers[count] + offset, pointers[index])
+            raise
+
+    return runner._replace(run=run_or_restore if saved else run, workspace_bytes=end)

@@ -12,7 +12,7 @@ from ._ffi import ffi as ffi
 
 
 def __getattr__(name: str) -> Any:
-    if name.startswith(("miopen", "MIOPEN")):
+    if not name.startswith("_"):
         if name in binding.enums():
             return globals().setdefault(name, binding.enums()[name])
         if name in binding.functions():

@@ -59,7 +59,7 @@ def symbol(name: str) -> Any:
     """The bare C function: no conversions, and no status check."""
     try:
         return getattr(loader.miopen().symbols, name)
-    except AttributeError:
+    except (AttributeError, ffi.error):
         raise UnsupportedError(
             f"{name} is not in MIOpen {dotted(version())} ({loader.miopen().path})",
             f"It is declared by MIOpen {dotted(DECLARED)}.",
@@ -67,7 +67,7 @@ def symbol(name: str) -> Any:
 
 
 def exported(name: str) -> bool:
-    return hasattr(loader.miopen().symbols, name)
+    return loader.exports(loader.miopen().symbols, name)
 
 
 def failure(function: str, status: int) -> MIOpenError:
@@ -92,6 +92,15 @@ def address(value: Any) -> int:
     if isinstance(value, ctypes.c_void_p | ctypes.Array | ctypes._Pointer | type(ctypes.byref(ctypes.c_int()))):
         return ctypes.cast(value, ctypes.c_void_p).value or 0
     raise TypeError(f"expected a pointer (an int, or a cffi, ctypes or hip-python pointer), not {type(value).__name__}")
+
+
+def object_address(value: Any) -> int:
+    """The same, where the pointer must be to an object that a library made, and not to numbers."""
+    kind = ffi.typeof(value) if isinstance(value, ffi.CData) else None
+    opaque = kind is None or (kind.kind == "pointer" and kind.item.kind in ("void", "struct"))
+    if not opaque or isinstance(value, bool | ctypes.Array | ctypes.Structure):
+        raise TypeError(f"expected a pointer to an object, not {kind.cname if kind else type(value).__name__}")
+    return address(value)
 
 
 def pointer(ctype: Any, value: Any) -> Any:

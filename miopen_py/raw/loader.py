@@ -25,6 +25,13 @@ class Library(NamedTuple):
     origin: str
 
 
+def exports(symbols: Any, name: str) -> bool:
+    try:
+        return hasattr(symbols, name)
+    except ffi.error:  # declared, but not in this build
+        return False
+
+
 def _inside(folder: str, name: str) -> str:
     """The library in a folder or under a prefix; if there is none, where it would usually be."""
     paths = [os.path.join(folder, sub, soname) for sub in ("lib", "lib64", "") for soname in SONAMES[name]]
@@ -70,7 +77,7 @@ def _load(name: str) -> Library:
             except OSError as error:
                 tried.append(f"{origin}: {str(error).removeprefix(f'cannot load library {path!r}: ')}")
                 continue
-            if name == "MIOpen" and not hasattr(symbols, "miopenGetVersion"):
+            if name == "MIOpen" and not exports(symbols, "miopenGetVersion"):
                 tried.append(f"{origin}: {path} is not MIOpen")
                 continue
             return Library(symbols, path if os.sep in path else next(iter(mapped(name)), path), origin)

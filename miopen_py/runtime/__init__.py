@@ -6,7 +6,7 @@ import threading
 from typing import Any, NamedTuple
 
 from ..errors import DeviceError, DTypeError, LibraryNotFoundError
-from ..raw.binding import address
+from ..raw.binding import object_address
 from ..raw.process import could_be_object
 from . import amd, nvidia
 from .device import CPU, GPU, LEGACY_STREAM, PER_THREAD_STREAM, Device
@@ -77,7 +77,7 @@ def as_stream(stream: Any) -> int:
             native = stream.__cuda_stream__()[1] if hasattr(stream, "__cuda_stream__") else stream
             native = getattr(native, "stream_base", native)  # Paddle
             native = getattr(native, "cuda_stream", native)  # PyTorch
-            stream = address(native if hasattr(native, "shape") else getattr(native, "ptr", native))  # CuPy
+            stream = object_address(native if hasattr(native, "shape") else getattr(native, "ptr", native))  # CuPy
         except TypeError:
             raise DTypeError(f"{stream!r} is not a stream", "Pass a framework's, or its native handle.") from None
     return _checked_stream(stream)

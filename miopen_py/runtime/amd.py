@@ -134,7 +134,7 @@ def devices() -> list[GPU]:
     """The runtime itself is asked, so that a fault in hip-python is never taken for a machine without a GPU."""
     path, count = loader.hip_runtime().path, ctypes.c_int()
     status = ctypes.CDLL(path).hipGetDeviceCount(ctypes.byref(count))
-    if status in NO_DEVICE:
+    if status in NO_DEVICE or not (status or count.value):
         return []
     if status:
         raise DeviceError(
@@ -143,6 +143,7 @@ def devices() -> list[GPU]:
             'backend="reference" needs no GPU.',
         )
     try:
-        return [AMD(ordinal, count.value) for ordinal in range(count.value)]
+        _hip()
     except LibraryNotFoundError as error:
         raise DeviceError(f"there is an AMD GPU, but {error.rule}", error.hint) from None
+    return [AMD(ordinal, count.value) for ordinal in range(count.value)]
