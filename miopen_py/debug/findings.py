@@ -8,7 +8,7 @@ from .. import layouts
 from ..descriptors.tensor import TensorDescriptor, in_layout, is_channels_last, packed_like, same_elements
 from ..dtypes import HALVES, DType
 from ..layouts import INT_MAX
-from ..ops.conv.problem import Convolution
+from ..ops.conv.problem import BiasGradient, Convolution
 from ..ops.problem import Problem
 from ..raw.binding import Version, dotted
 
@@ -25,6 +25,14 @@ CHANNELS_LAST = {
     "softmax": "MIOpen's softmax reads it as NCHW, and reports success",
     "pool": "MIOpen's pooling transposes it through a workspace that it sizes too small, and overruns that",
     "batch_norm": "before 3.5, MIOpen's batch norm needs Composable Kernel for that, and can get the variance wrong",
+}
+# A family's own objection is left out when a finding with one of these codes has spoken of the same thing.
+TOPICS = {
+    "float64": "float64",
+    "overflow": "32 bits",
+    "strides": "empty",
+    "layout": "channels-last",
+    "parameter-dtype": "parameters",
 }
 
 
@@ -57,7 +65,11 @@ def last_resort(what: str) -> Finding:
 
 
 def lacks_bfloat16(problem: Problem, version: Version) -> str | None:
-    if problem.outputs[0].dtype == DType.bfloat16 and version < NO_BFLOAT16_BEFORE.get(family(problem), (0, 0, 0)):
+    if problem.outputs[0].dtype != DType.bfloat16:
+        return None
+    if isinstance(problem, BiasGradient):
+        return "MIOpen has no bfloat16 bias gradient: it answers miopenStatusNotImplemented"
+    if version < NO_BFLOAT16_BEFORE.get(family(problem), (0, 0, 0)):
         return f"MIOpen {dotted(version)} has no bfloat16 {family(problem)}: it answers miopenStatusNotImplemented"
     return None
 
@@ -108,12 +120,14 @@ def of(problems: list[Problem], tensors: Mapping[str, TensorDescriptor], version
     if large := [f"{name} spans {span:,}" for name, t in tensors.items() if (span := _span(t)) > INT_MAX]:
         message = f"{' and '.join(large)} elements, past the 32-bit indices of most of MIOpen's kernels"
         found.append(Finding("overflow", message, "Split the batch, or use our kernels, which index with 64 bits."))
-    covered = {"float64", "overflow", "strides"} & {finding.code for finding in found}
+    covered = [TOPICS[finding.code] for finding in found if finding.code in TOPICS]
     for problem in problems:
         found += _im2col(problem) if isinstance(problem, Convolution) else []
         if missing := lacks_bfloat16(problem, version):
             found.append(Finding("bfloat16", missing, "Use our kernel. Never describe the data as another type."))
-        elif not covered and (objection := problem.module("miopen").objection(problem, version)):
+            continue
+        objection = problem.module("miopen").objection(problem, version)
+        if objection and not any(topic in objection for topic in covered):
             code = "overflow" if "2**3" in objection or "32 bits" in objection else "unsafe"
             found.append(Finding(code, objection, 'Keep it from MIOpen: backend="auto" runs it on our own kernel.'))
     return list(dict.fromkeys(found))

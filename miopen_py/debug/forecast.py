@@ -7,7 +7,7 @@ from ..errors import Error, LibraryNotFoundError
 from ..ops import choose, tuning
 from ..ops.context import Context
 from ..ops.conv import find, solvers
-from ..ops.conv.miopen import solver_objection
+from ..ops.conv.miopen import routes, solver_objection
 from ..ops.conv.problem import Convolution
 from ..ops.problem import Problem
 from ..raw import binding, messages
@@ -19,7 +19,7 @@ from .findings import lacks_bfloat16
 class Solver(NamedTuple):
     name: str
     workspace_bytes: int
-    last_resort: bool
+    naive: bool
     objection: str | None  # why we would pass over it
 
 
@@ -77,7 +77,9 @@ def _settled(why_not: str | None, why: str, listed: tuple[Solver, ...], options:
 def _by_solvers(problem: Convolution, device: GPU, options: Options) -> Forecast:
     try:
         with device.current(), messages.explained():
-            workspaces = find.Finder(problem, Context(device, options)).listed()
+            context = Context(device, options)
+            workspaces = find.Finder(problem, context).listed()
+            shunned = [route.name for route in routes(problem, context) if route.last_resort]
     except Error as error:
         return _settled(f"MIOpen declined it: {error.rule}", "", (), options)
     listed = []
@@ -90,7 +92,7 @@ def _by_solvers(problem: Convolution, device: GPU, options: Options) -> Forecast
         listed.append(Solver(name, nbytes, number in solvers.NAIVE, objection))
     refusals = []
     for solver in listed:
-        if not solver.objection and (options.backend == "miopen" or not solver.last_resort):
+        if not solver.objection and (options.backend == "miopen" or solver.name not in shunned):
             return _settled(None, f"MIOpen supports this problem, with {solver.name}", tuple(listed), options)
         refusals.append(solver.objection or f"MIOpen has only its naive solver, {solver.name}, which is very slow")
     return _settled("; ".join(refusals) or "MIOpen has no solver for it", "", tuple(listed), options)

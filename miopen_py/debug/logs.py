@@ -94,7 +94,7 @@ def _joined(lines: Iterator[tuple[int, str | Unreadable]]) -> Iterator[tuple[int
         if isinstance(line, str):
             line = _plain(line)
         if held:
-            if isinstance(line, str) and PROGRAM not in line and not _bare(line):
+            if isinstance(line, str) and PROGRAM not in line and (PROGRAM in held[-20:] or not _bare(line)):
                 number, line = start, f"{held} {line.lstrip('> ')}"
                 if len(line) > LONGEST:
                     line = Unreadable(f"the continued line is too long: over {LONGEST:,} characters")

@@ -48,7 +48,7 @@ class _Step:
         problem, nbytes = self.call.problem, traffic(self.call.problem)
         ratio = f" ({problem.flops / nbytes:,.1f} FLOPs a byte)" if nbytes else ""
         solvers = [
-            (s.name, f"{s.workspace_bytes:,} bytes of workspace", s.objection or "naive: a last resort" * s.last_resort)
+            (s.name, f"{s.workspace_bytes:,} bytes of workspace", s.objection or "naive: a last resort" * s.naive)
             for s in self.here.solvers
         ]
         rows = {
@@ -105,7 +105,7 @@ class Report:
         found = [*known, *findings.of(problems, tensors, forecast.version())]
         for step in self._steps:
             usable = [solver for solver in step.here.solvers if not solver.objection]
-            if usable and all(solver.last_resort for solver in usable):
+            if usable and all(solver.naive for solver in usable):
                 found.append(findings.last_resort(f"for {step.call.op.name}, MIOpen has only {usable[0].name}"))
         self.findings = tuple(dict.fromkeys(found))
         first, *others = (call.repro(options) for call in calls)

@@ -12,7 +12,7 @@ from ..runtime import as_device
 from . import child, replay
 from .findings import Finding
 from .replay import Run
-from .report import Report, tensor_fields, traffic
+from .report import Report, findings_text, tensor_fields, traffic
 from .tally import Entry
 from .text import amount, counted, indented, progress, table
 
@@ -122,6 +122,7 @@ def _run_fields(entry: Entry, outcome: list[list[Run]]) -> dict[str, Any]:
         "ms": ms,
         **_rates(entry.workload.flops, sum(traffic(call.problem) for call in calls), ms),
         "verified": all(verdicts) if verdicts else None,
+        "findings": [finding._asdict() for finding in located(entry.findings)],
         "runs": [
             {"op": call.op.name, **run._asdict(), **_rates(call.problem.flops, traffic(call.problem), run.ms)}
             for call, runs in zip(calls, outcome, strict=True)
@@ -138,7 +139,7 @@ def _run_text(entry: Entry, outcome: list[list[Run]]) -> str:
         notes += ["a last resort"] * (solvers.number_of(run["kernel"]) in solvers.NAIVE)
         notes += [run["reason"]] * (not run["reason"].startswith((choose.REQUESTED, "MIOpen supports")))
         rows.append([run["op"], run["backend"], run["kernel"], *figures, "; ".join(notes)])
-    return table(rows, right=range(3, 7))
+    return "\n".join(filter(None, [table(rows, right=range(3, 7)), findings_text(located(entry.findings))]))
 
 
 def _figure(value: float | None) -> str:
