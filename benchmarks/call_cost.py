@@ -54,8 +54,9 @@ def row(statement, names, *most):
 
 
 def c_loop(x, w, y):
-    """Calls miopenConvolutionForward from C, with the algorithm that MIOpen's own search chose."""
+    """Calls miopenConvolutionForward from C, with the solver that fast find gives, as the plan does."""
     raw, handle, convolution = mi.raw, mi.Handle(), mi.ConvolutionDescriptor()
+    raw.miopenSetConvolutionFindMode(convolution, raw.miopenConvolutionFindModeFast)
     size, count, best = raw.ffi.new("size_t *"), raw.ffi.new("int *"), raw.ffi.new("miopenConvAlgoPerf_t *")
     raw.miopenConvolutionForwardGetWorkSpaceSize(handle, w.descriptor, x.descriptor, convolution, y.descriptor, size)
     workspace = mi.DeviceArray.empty([size[0]], "int8")

@@ -39,8 +39,8 @@ def problem_of(op, *arguments, **keywords):
     return Call(operation, tuple(tensors), parameters).problem
 
 
-def build_routes(device, problem, **options):
-    for route in problem.module("hip").routes(problem, Context(device, Options("hip", **options))):
+def build_routes(device, problem, only_first=False):
+    for route in list(problem.module("hip").routes(problem, Context(device, Options("hip"))))[: only_first or None]:
         route.build()
 
 

@@ -4,6 +4,7 @@ import functools
 import importlib
 import re
 
+import code_object
 import offline
 import pytest
 from offline import tensor
@@ -50,3 +51,38 @@ def test_every_kernel_compiles(arch):
         code = code_objects(arch)[source]
         assert f"amdgcn-amd-amdhsa--{arch}".encode() in code
         assert f"{name}.kd".encode() in code  # its kernel descriptor
+
+
+@pytest.mark.hiprtc
+@pytest.mark.parametrize("arch", ARCHS)
+def test_nothing_spills_and_shared_memory_fits(arch):
+    for source, code in code_objects(arch).items():
+        assert max(code_object.needs(code, ".private_segment_fixed_size")) == 0, source
+        assert max(code_object.needs(code, ".group_segment_fixed_size")) <= 65536, source
+
+
+CDNA2 = {"float16": "16x16x16f16", "bfloat16": "16x16x16bf16_1k", "float32": "16x16x4f32", "int8": "16x16x16i8"}
+CDNA3 = {"float16": "16x16x16_f16", "bfloat16": "16x16x16_bf16", "float32": "16x16x4_f32", "int8": "16x16x32_i8"}
+RDNA = {"float16": "16x16x16_f16", "bfloat16": "16x16x16_bf16", "int8": "16x16x16_iu8"}
+INSTRUCTIONS = {
+    "gfx908": CDNA2 | {"bfloat16": "16x16x8bf16"},
+    "gfx90a": CDNA2,
+    "gfx942": CDNA3,
+    "gfx950": CDNA3,
+    "gfx1030": {},
+    "gfx1100": RDNA,
+    "gfx1201": RDNA,
+}
+
+
+@pytest.mark.hiprtc
+@pytest.mark.parametrize("arch", ARCHS)
+def test_the_implicit_gemm_uses_the_matrix_cores(arch):
+    used = {}
+    for source, code in code_objects(arch).items():
+        if source.path.name == "igemm.hip":
+            matrix = [name for name in code_object.mnemonics(code, arch) if name.startswith(("v_mfma", "v_wmma"))]
+            used.setdefault(dict(source.defines)["T"], []).append([name.split("_", 3)[3] for name in matrix])
+    assert used.keys() == CDNA2.keys()
+    for dtype, variants in used.items():
+        assert variants == [[INSTRUCTIONS[arch][dtype]] if dtype in INSTRUCTIONS[arch] else []] * len(variants)

@@ -119,6 +119,7 @@ def bind_samples(device):
     for problem in (
         problem_of(mi.softmax, tensor(4, 257)),
         problem_of(mi.softmax_backward, *[tensor(4, 9, 8, dtype="float16")] * 2, 1),
+        problem_of(mi.softmax_backward, *[tensor(4, 8, dtype="float64")] * 2),
     ):
         build_routes(device, problem)
     hip.mender(problem_of(mi.softmax, tensor(2, 2, dtype="float32")), device)

@@ -71,7 +71,7 @@ conv_depthwise(const T* data, const T* w, const Result* bias, const Result* resi
 constexpr int PATCH = 3;
 
 // A block sums one part of the pixels, for `width` packs of channels and a 3 x 3 patch of the window.
-KERNEL(256)
+KERNEL(256, 2)
 conv_depthwise_weights(const T* dy, const T* x, const Result*, const Result*, Result*, Total* parts, Depthwise a) {
   const Line &depth = a.axes[0], &height = a.axes[1], &across = a.axes[2];
   i64 part = block_id();

@@ -1,7 +1,6 @@
 """MIOpen's two ways to choose and run a convolution solver: Find 2.0, and immediate mode."""
 
 import contextlib
-import struct
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -116,13 +115,22 @@ class Finder:
     def _solution_runner(self, solution: Any) -> Runner:
         size = ffi.new("size_t *")
         raw.miopenGetSolutionWorkspaceSize(solution, size)
-        call, nbytes, null = c_call(self.handle, "miopenRunSolution"), size[0], ffi.NULL
-        arguments = ffi.new("miopenTensorArgument_t[3]")
-        buffer, fill = ffi.buffer(arguments), struct.Struct("9Q").pack_into  # each: id, descriptor, buffer
-        first, second, result = (IDS[name] for name in self._order)
+        # This is the hot path of every convolution, so it takes addresses as integers and goes straight to C.
+        launch = ffi.cast(
+            "int(*)(void *, void *, size_t, void *, uintptr_t, size_t)", binding.symbol("miopenRunSolution")
+        )
+        handle, native, nbytes = self.handle, self.handle.native, size[0]
+        arguments = ffi.new("miopenTensorArgument_t[3]", [[IDS[name]] for name in self._order])
+        words = ffi.cast("uintptr_t *", arguments)  # each argument is an id, a descriptor and an address
 
         def run(stream: int, a: int, b: int, bias: int, residual: int, out: int, workspace: int = 0) -> None:
-            fill(buffer, 0, first, 0, a, second, 0, b, result, 0, out)
-            call(stream, solution, 3, arguments, void(workspace) if workspace else null, nbytes)
+            words[2], words[5], words[8] = a, b, out
+            if stream == handle._stream:
+                status = launch(native, solution, 3, arguments, workspace, nbytes)
+            else:
+                with on_stream(handle, stream):
+                    status = launch(native, solution, 3, arguments, workspace, nbytes)
+            if status:
+                raise binding.failure("miopenRunSolution", status)
 
         return Runner(run, nbytes)

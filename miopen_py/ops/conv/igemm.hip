@@ -9,8 +9,7 @@
 // so it is a convolution of stride 1 in its own right and no product with zero is made.
 //
 // Macros: TILE_M, TILE_N, WAVES_M, WAVES_N; RANK, the spatial axes; POINTWISE, for one flat axis and one tap;
-// X_WIDTH and Y_WIDTH, how many channels of x (and w) and of y move at once; INDEX, a type that holds any offset;
-// BLOCKS, how many blocks should fit on a multiprocessor.
+// X_WIDTH and Y_WIDTH, how many channels of x (and w) and of y move at once; INDEX, a type that holds any offset.
 #include "tile.h"
 
 struct Line {
@@ -184,7 +183,7 @@ union Shared {
 };
 
 // With more than one split of k, each leaves its sums in `parts`, for a second launch to add in a fixed order.
-KERNEL(THREADS, BLOCKS)
+KERNEL(THREADS)
 conv_igemm(const T* first, const T* second, const Result* bias, const Result* residual, Result* out, Total* parts,
            Gemm a) {
   __shared__ Shared shared;
@@ -213,7 +212,7 @@ conv_igemm(const T* first, const T* second, const Result* bias, const Result* re
   aim(k), read(), aim(k + TILE_K), write(0), read(), aim(k + 2 * TILE_K);
   __syncthreads();
   for (int stage = 0; k < end; k += TILE_K, stage ^= 1) {
-    UNROLL for (int depth = 0; depth < TILE_K; depth += Matrix::DEPTH) {
+    _Pragma("unroll (HAS_CORES ? 4 : 1)") for (int depth = 0; depth < TILE_K; depth += Matrix::DEPTH) {
       TileA::Fragment rows[TileA::FRAGMENTS];
       TileB::Fragment columns[TileB::FRAGMENTS];
       TileA::fetch(rows, shared.stages[stage].a, wave_m, depth);

@@ -140,7 +140,6 @@ def variant(problem: Convolution, device: GPU, tiling: Tiling, tf32: bool) -> ke
         Y_WIDTH=y_width,
         INDEX="i64" if far else "u32",
         TF32=tf32 and problem.dtype == DType.float32,
-        BLOCKS=1,
     )
 
 

@@ -80,10 +80,15 @@ def routes(problem: Convolution | BiasGradient, context: Context) -> Iterator[Ro
             with contextlib.suppress(MIOpenError):  # immediate mode may still work; if not, it raises
                 found.update(finder.find(search=False, workspace_bytes=listed[solver]))
         runner = found.get(solver) or finder.immediate(solver)
-        return problem.with_own_operands(_with_epilogue(problem, context, runner) if problem.has_epilogue else runner)
+        runner = problem.with_own_operands(_with_epilogue(problem, context, runner) if problem.has_epilogue else runner)
+        return (
+            context.probed(problem, runner) if solvers.name_of(solver).startswith("Gemm") else runner
+        )  # compiles late
 
-    for solver in dict.fromkeys([*found, *listed, *([wanted] if wanted else [])]):
-        yield Route(solvers.name_of(solver), partial(build, solver), last_resort=solver in solvers.NAIVE)
+    offered = list(dict.fromkeys([*found, *listed, *([wanted] if wanted else [])]))
+    for solver in offered:  # the naive solver stands before another only where MIOpen has measured it to be faster
+        last_resort = solver in solvers.NAIVE and solver == offered[-1]
+        yield Route(solvers.name_of(solver), partial(build, solver), last_resort)
 
 
 def _with_epilogue(problem: Convolution, context: Context, runner: Runner) -> Runner:
@@ -99,6 +104,8 @@ def _with_epilogue(problem: Convolution, context: Context, runner: Runner) -> Ru
 
 def _fusable(problem: Convolution) -> bool:
     """Whether a fusion plan can say this problem. Compiling it tells whether MIOpen has a kernel."""
+    if problem.groups > 1:  # its direct fused kernel accepts groups, ignores them, and reads past the weights
+        return False
     shaped = problem.direction == FORWARD and len(problem.axes) <= 2 and problem.has_epilogue and not problem.residual
     return shaped and problem.dtype != DType.int8 and problem.activation.kind in ("identity", "relu", "leaky_relu")
 

@@ -45,15 +45,12 @@ def _bind(
     return kernels.bind(device, variant, name, blocks, threads, **shape)
 
 
-def _single(problem: Softmax, launch: kernels.Launch) -> Runner:
-    return Runner(launch if problem.backward else lambda stream, x, y: launch(stream, x, 0, y))
-
-
 def _rows(problem: Softmax, device: GPU, team: int) -> Runner:
     threads = max(team, THREADS)
     blocks = ceil_div(problem.folded[0] * team, threads)
     macros = {"STRATEGY": "ROWS", "PACKS": PACKS, "RAGGED": _ragged(problem)}
-    return _single(problem, _bind(problem, device, "softmax_rows", blocks, threads, team, 0, **macros))
+    name = "softmax_rows_backward" if problem.backward else "softmax_rows"
+    return Runner(_bind(problem, device, name, blocks, threads, team, 0, **macros))
 
 
 def _chunks(problem: Softmax, device: GPU) -> Runner:
@@ -83,9 +80,8 @@ def _columns(problem: Softmax, device: GPU) -> Runner:
     narrowest = min(128 // (width * problem.dtype.itemsize), power_of_two(packs))
     team = max(THREADS // min(power_of_two(ceil_div(length, 16)), THREADS), narrowest)
     macros = {"STRATEGY": "COLUMNS", "WIDTH": width}
-    return _single(
-        problem, _bind(problem, device, "softmax_columns", ceil_div(packs, team), THREADS, team, 0, **macros)
-    )
+    launch = _bind(problem, device, "softmax_columns", ceil_div(packs, team), THREADS, team, 0, **macros)
+    return Runner(launch if problem.backward else lambda stream, x, y: launch(stream, x, 0, y))
 
 
 def mender(problem: Softmax, device: GPU) -> kernels.Launch:

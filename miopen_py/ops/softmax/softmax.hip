@@ -142,12 +142,19 @@ DEVICE Slice slice(const T* first, const T* y, i64 origin, int length, int size)
 #endif
 #if STRATEGY == ROWS
 
-KERNEL(1024) softmax_rows(const T* first, const T* y, T* out, Shape a) {
+DEVICE void rows(const T* first, const T* y, T* out, const Shape& a) {
   i64 row = thread_id() >> (31 - __clz(a.team)), origin = row * a.length;
   Slice mine = slice(first, y, origin, row < a.outer ? a.length : -N, a.team);
   Summary whole = combined(mine.summary(a.log), [&](F value, auto op) { return reduce(value, a.team, op); });
   mine.write(out + origin, finished(whole, a.log), a.log);
 }
+
+// Small problems come here, so each direction takes only its own pointers and Python need not rearrange them.
+#if BACKWARD
+KERNEL(1024) softmax_rows_backward(const T* dy, const T* y, T* dx, Shape a) { rows(dy, y, dx, a); }
+#else
+KERNEL(1024) softmax_rows(const T* x, T* y, Shape a) { rows(x, x, y, a); }
+#endif
 
 #elif STRATEGY == CHUNKS
 

@@ -1,0 +1,43 @@
+"""Reads an AMD code object: its instructions, through the disassembler in ROCm's comgr, and its kernels' needs."""
+
+import ctypes
+import re
+import struct
+from ctypes import CFUNCTYPE, c_char_p, c_uint64, c_void_p
+
+from miopen_py.raw import loader
+
+
+def _text(code):
+    """The first executable section of an ELF file."""
+    (table,), (size, count) = struct.unpack_from("<Q", code, 0x28), struct.unpack_from("<HH", code, 0x3A)
+    sections = (struct.unpack_from("<8xQ8xQQ", code, table + index * size) for index in range(count))
+    return next(code[offset : offset + length] for flags, offset, length in sections if flags & 4)
+
+
+def mnemonics(code, arch):
+    comgr, text, found = ctypes.CDLL(loader.mapped("amd_comgr")[0]), _text(code), set()
+
+    @CFUNCTYPE(c_uint64, c_uint64, c_void_p, c_uint64, c_void_p)
+    def read(start, to, size, _):
+        piece = text[start : start + size]
+        ctypes.memmove(to, piece, len(piece))
+        return len(piece)
+
+    note = CFUNCTYPE(None, c_char_p, c_void_p)(lambda line, _: found.add(line.split()[0].decode()))
+    ignore = CFUNCTYPE(None, c_uint64, c_void_p)(lambda address, _: None)
+    info, size, at = c_uint64(), c_uint64(), 0
+    isa = f"amdgcn-amd-amdhsa--{arch}".encode()
+    assert comgr.amd_comgr_create_disassembly_info(isa, read, note, ignore, ctypes.byref(info)) == 0
+    while at < len(text):
+        failed = comgr.amd_comgr_disassemble_instruction(info, c_uint64(at), None, ctypes.byref(size))
+        at += 4 if failed else size.value  # padding
+    comgr.amd_comgr_destroy_disassembly_info(info)
+    return found
+
+
+def needs(code, key):
+    """Each kernel's value for a key of the MessagePack metadata, such as ".private_segment_fixed_size"."""
+    starts = [match.end() for match in re.finditer(re.escape(key.encode()), code)]
+    assert starts, key
+    return [code[i] if code[i] < 0x80 else int.from_bytes(code[i + 1 :][: 1 << code[i] - 0xCC], "big") for i in starts]
