@@ -191,7 +191,7 @@ LOOP = [
     "conv -n 2 -c 4 -H 9 -W 8 -k 6 -y 3 -x 2 -p 1 -u 2 -j 2 -g 2",
     "conv -n 1 -c 2 -! 5 -H 6 -W 7 -k 4 -@ 2 -$ 1 -# 2 -_ 3 -I NDHWC -f NDHWC -O NDHWC -F 1",
     "softmaxfp16 -n 3 -c 10 -H 4 -W 1 -a 2",
-    "bnormfp16 -n 4 -c 3 -H 10 -W 1 -m 1 -r 1",
+    "bnormfp16 -n 4 -c 3 -H 10 -W 1 -m 1",  # no -r: running statistics are updated by a kernel of ours
     "bnorm -n 4 -c 3 -H 10 -W 1 -m 1 -b 1",
     "pool --input 2x3x9x8 -y 3 -x 2 -p 1 -v 2 -m avg_in",
 ]

@@ -6,6 +6,7 @@ import json
 import os
 import signal
 import sys
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -95,6 +96,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         parser.error(f"{given.verb} takes either one MIOpenDriver command or --file LOG")
     if len(command) == 1 and os.path.isfile(command[0]):
         parser.error(f"{printable(command[0])} is a file: pass it as --file LOG")
+    warnings.formatwarning = lambda message, *_, **__: f"{message}\n"  # a line of our source would tell a user nothing
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -130,7 +132,7 @@ def _doctor(checking: bool) -> bool:
 def _on_problems(given: argparse.Namespace, command: list[str]) -> bool:
     def refuse(line: int, cause: str) -> None:
         if given.json:
-            print(json.dumps({"line": line, "error": cause}))
+            sys.stdout.write(f'{{"line": {line}, "error": {json.dumps(cause)}}}\n')  # there can be millions
         else:
             sys.stderr.write(f"line {line}: {cause}\n")
 
