@@ -143,6 +143,26 @@ def test_channels_last_bfloat16_stays_so():
     assert_close(y, oracles.conv(wide(x), wide(weight)))
 
 
+def test_cupy_has_bfloat16_too():
+    framework, x = CuPy(), seeded((4, 9), "bfloat16")
+    pytest.importorskip("cupy", "14")
+
+    y = mi.softmax(framework.array(x))
+
+    assert y.dtype == x.dtype
+    assert_close(framework.numpy(y), wide(x).softmax(-1))
+
+
+def test_several_results_come_back_and_running_statistics_are_updated_in_place(framework):
+    ones, zeros, mean, var = (framework.array(np.full(8, value, "float32")) for value in (1, 0, 0, 1))
+
+    results = mi.batch_norm_training(framework.array(X), ones, zeros, mean, var, momentum=0.5)
+
+    assert [type(result) for result in results] == [type(mean)] * 3
+    assert_close(framework.numpy(results[1]), wide(X).mean((0, 2, 3)))
+    assert_close(framework.numpy(mean), wide(X).mean((0, 2, 3)) / 2)
+
+
 def test_result_and_workspace_come_from_the_frameworks_allocator(framework, monkeypatch):
     monkeypatch.setattr(memory.Pool, "allocate", lambda *arguments: pytest.fail("our own pool was used"))
     values = seeded((64, 256))
@@ -192,6 +212,17 @@ def test_a_named_stream_waits_for_the_current_one(framework, conv, named):
         y = plan(x, weight, stream=stream)
 
     assert_close(framework.numpy(y), convolved())
+
+
+def test_the_allocator_knows_of_a_named_stream(framework):
+    x, side = framework.array(seeded((4096, 1024))), framework.stream()
+    in_use_on_the_side = framework.pointer(mi.softmax(x, stream=side.own))
+
+    on_the_current = mi.softmax(x)
+    on_the_side_again = mi.softmax(x, stream=side.own)
+
+    assert framework.pointer(on_the_side_again) == in_use_on_the_side != framework.pointer(on_the_current)
+    torch.cuda.synchronize()
 
 
 def test_the_wrong_stream_would_show(framework):
@@ -361,6 +392,7 @@ def test_a_result_is_not_reused_while_jax_has_yet_to_read_it(jax, slowly):
     late = slowly(mi.conv2d(x, weight))
     others = [mi.conv2d(zeros, weight) for _ in range(8)]
 
+    assert not late.is_ready()
     assert_close(np.asarray(late), convolved())
     assert not np.asarray(others).any()
 

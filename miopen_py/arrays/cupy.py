@@ -1,6 +1,7 @@
 """CuPy arrays."""
 
 import contextlib
+import types
 from collections.abc import Callable, Hashable
 from typing import Any
 
@@ -31,7 +32,13 @@ class Framework(Adapter):
         return lambda: cupy.cuda.get_current_stream(device.ordinal).ptr
 
     def allocating_on(self, device: GPU, stream: int) -> contextlib.AbstractContextManager[object]:
-        return cupy.cuda.ExternalStream(stream) if stream else cupy.cuda.Stream.null  # type: ignore[no-any-return]
+        if not stream:
+            wrapped = cupy.cuda.Stream.null
+        elif hasattr(cupy.cuda.Stream, "from_external"):  # CuPy 14, which deprecates the other way
+            wrapped = cupy.cuda.Stream.from_external(types.SimpleNamespace(__cuda_stream__=lambda: (0, stream)))
+        else:
+            wrapped = cupy.cuda.ExternalStream(stream)
+        return wrapped  # type: ignore[no-any-return]
 
     def allocator(self, tensor: TensorDescriptor, device: Device) -> Allocate:
         shape, dtype, nbytes = tensor.shape, tensor.dtype.numpy, tensor.nbytes
