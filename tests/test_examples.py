@@ -43,7 +43,7 @@ def test_dinov2_first_layer_runs_on_miopen_and_then_on_the_fallback():
 
 @pytest.mark.vgpu
 def test_dinov2_encoder_stays_in_bfloat16_and_on_our_ops():
-    output = example("dinov2_encoder.py", "--size", "56")
+    output = example("dinov2_encoder.py", "--size", "42")
 
     assert "pretrained weights" in output
     assert backends(output) == ["miopen", "hip"]

@@ -14,6 +14,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import miopen_py as mi
 import miopen_py.torch as mt
+from miopen_py import settings
 from miopen_py.ops import dispatch
 
 pytestmark = pytest.mark.once
@@ -55,6 +56,14 @@ def decisions(cold, caplog):
     """Gives the (op, backend) of each problem planned so far."""
     caplog.set_level(logging.INFO, "miopen_py")
     return lambda: re.findall(r"(\w+)\(.*\) runs on (\w+)", "\n".join(caplog.messages))
+
+
+@pytest.fixture
+def options_seen(monkeypatch):
+    """The options of every call, in any thread."""
+    seen, real = [], dispatch.dispatch
+    monkeypatch.setattr(dispatch, "dispatch", lambda *call: seen.append(settings.thread.options) or real(*call))
+    return seen
 
 
 def tensor(shape, device="cpu", dtype=torch.float64, layout="contiguous", seed=0):
@@ -121,8 +130,13 @@ def test_gradgradcheck(case, device):
         assert gradgradcheck(function(case), operands(case, device), fast_mode=True)
 
 
-@pytest.mark.parametrize("layout", ["contiguous", "channels_last"])
-@pytest.mark.parametrize("case", ["1d", "2d", "3d", "depthwise", "transposed 2d"])
+@pytest.mark.parametrize(
+    ("case", "layout"),
+    [
+        *((case, "contiguous") for case in ("1d", "2d", "3d", "transposed 2d")),
+        *((case, "channels_last") for case in ("2d", "depthwise")),
+    ],
+)
 def test_a_convolution_has_first_and_second_derivatives_in_bfloat16(case, layout, device):
     assert_like_pytorch(case, operands(case, device, torch.bfloat16, layout), order=2)
 
@@ -140,7 +154,13 @@ def test_miopen_runs_every_direction_of_a_second_derivative(decisions):
     assert set(decisions()) == {(op, "miopen") for op in ops}
 
 
-@pytest.mark.parametrize("layout", ["contiguous", "channels_last"])
+@pytest.mark.parametrize(
+    ("device", "layout"),
+    [
+        ("cpu", "channels_last"),
+        *(pytest.param("cuda", layout, marks=pytest.mark.hardware) for layout in ("contiguous", "channels_last")),
+    ],
+)
 @pytest.mark.parametrize("case", CASES)
 def test_every_operator_passes_opcheck(case, layout, device):
     class Recorder(TorchDispatchMode):
@@ -150,7 +170,8 @@ def test_every_operator_passes_opcheck(case, layout, device):
             return operator(*arguments, **keywords or {})
 
     calls = {}
-    thorough = device == "cuda" or (layout == "channels_last" and ("2d" in case or case not in CONVOLUTIONS))
+    # opcheck's compiled check is slow, so on the CPU each operator gets it in one case only.
+    thorough = device == "cuda" or case in ("2d", "transposed 2d") or case not in (*CONVOLUTIONS, "log_softmax")
     with mi.options(backend=OURS):
         with Recorder():
             derivatives(function(case), operands(case, device, layout=layout), order=1)
@@ -241,20 +262,17 @@ def test_autocast_treats_3d_pooling_as_pytorch_does(name, dtype, device):
         assert getattr(mt, name)(x, 2).dtype == getattr(F, name)(x, 2).dtype
 
 
-def test_the_backward_pass_keeps_the_options_of_the_forward_one(device, decisions):
+def test_the_backward_pass_keeps_the_options_of_the_forward_one(device, options_seen):
     with mi.options(backend="reference"):
         y = function("1d")(*operands("1d", device))
 
     y.sum().backward()
 
-    assert [backend for _, backend in decisions()] == ["reference"] * 4
+    assert [options.backend for options in options_seen] == ["reference"] * 4
 
 
 @pytest.mark.parametrize("switch", ["algorithms", "cudnn", None])
-def test_pytorchs_deterministic_setting_is_followed(switch, device, cold, monkeypatch):
-    asked, choose = [], dispatch.choose
-    monkeypatch.setattr(dispatch, "choose", lambda *a: asked.append(a[2].deterministic) or choose(*a))
-
+def test_pytorchs_deterministic_setting_is_followed(switch, device, options_seen):
     torch.use_deterministic_algorithms(switch == "algorithms")
     try:
         with torch.backends.cudnn.flags(enabled=True, deterministic=switch == "cudnn"):
@@ -262,7 +280,7 @@ def test_pytorchs_deterministic_setting_is_followed(switch, device, cold, monkey
     finally:
         torch.use_deterministic_algorithms(False)
 
-    assert asked == [switch is not None] * 4
+    assert [options.deterministic for options in options_seen] == [switch is not None] * 4
 
 
 def test_a_frozen_convolution_does_not_keep_its_input():

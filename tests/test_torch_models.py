@@ -45,7 +45,7 @@ def step(model, x):
     """The result, and then the gradients and the state, of one pass."""
     x = x.clone().requires_grad_()
     y = model(x)
-    dy = torch.from_numpy(support.seeded(y.shape)).to(y)
+    dy = torch.from_numpy(support.seeded(y.shape, seed=9)).to(y)
     return [y, *torch.autograd.grad(y, [x, *model.parameters()], dy), *(b.double() for b in model.buffers())]
 
 
@@ -80,6 +80,7 @@ LAYERS = [
     (lambda: nn.AvgPool1d(3, 2, 1, count_include_pad=False), 1),
     (lambda: nn.AvgPool3d(2, ceil_mode=True, divisor_override=3), 3),
     (lambda: nn.Softmax(1), 2),
+    (nn.Softmax2d, 1),
     (network, 2),
 ]
 
@@ -133,8 +134,8 @@ def test_convert_names_the_customized_layers_that_it_leaves():
         def forward(self, x):
             return 2 * super().forward(x)
 
-    with pytest.warns(RuntimeWarning, match=r"stay on PyTorch: 1 \(Doubled\)$"):
-        model = mt.convert(nn.Sequential(nn.Conv2d(3, 3, 1), Doubled(3, 3, 1)))
+    with pytest.warns(RuntimeWarning, match=r"stay on PyTorch: 1 \(Doubled\), 2 \(LazyBatchNorm2d\)$"):
+        model = mt.convert(nn.Sequential(nn.Conv2d(3, 3, 1), Doubled(3, 3, 1), nn.LazyBatchNorm2d()))
 
     assert type(model[0]) is not nn.Conv2d and type(model[1]) is Doubled
 

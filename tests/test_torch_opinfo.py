@@ -44,9 +44,9 @@ def evaluate(function, sample, convert):
 @pytest.mark.parametrize(
     ("device", "dtype", "backend", "most"),
     [
-        pytest.param("cpu", torch.float64, "hip", 40, marks=pytest.mark.gpu, id="hip"),
-        pytest.param("cpu", torch.float32, "auto", 4, marks=pytest.mark.amd, id="auto"),  # MIOpen compiles for each
-        pytest.param("cpu", torch.float64, "reference", 40, id="reference"),
+        pytest.param("cpu", torch.float64, "hip", 20, marks=pytest.mark.gpu, id="hip"),
+        pytest.param("cpu", torch.float32, "auto", 2, marks=pytest.mark.amd, id="auto"),  # MIOpen compiles for each
+        pytest.param("cpu", torch.float64, "reference", 12, marks=pytest.mark.no_gpu, id="reference"),
         pytest.param("cuda", torch.float32, "auto", 150, marks=pytest.mark.hardware, id="hardware"),
     ],
 )

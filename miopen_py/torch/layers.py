@@ -5,19 +5,21 @@
 import warnings
 from typing import Any, ClassVar, TypeVar
 
-import torch
 from torch import nn
 from torch.nn.utils import parametrize
 
 from ..errors import DTypeError, UnsupportedError
 from . import convolution, normalization, pooling
+from .arguments import batched, batched_like
 
 Module = TypeVar("Module")
 
 
-class _Conv(nn.Module):
-    function: ClassVar[Any]
+class _Layer(nn.Module):
+    function: ClassVar[Any]  # ours, for this kind of layer and rank
 
+
+class _Conv(_Layer):
     def forward(self, input: Any) -> Any:
         padding = self.padding
         if self.padding_mode != "zeros":
@@ -25,18 +27,14 @@ class _Conv(nn.Module):
         return self.function(input, self.weight, self.bias, self.stride, padding, self.dilation, self.groups)
 
 
-class _ConvTranspose(nn.Module):
-    function: ClassVar[Any]
-
+class _ConvTranspose(_Layer):
     def forward(self, input: Any, output_size: list[int] | None = None) -> Any:
         stride, padding, window = self.stride, self.padding, self.kernel_size
         extra = self._output_padding(input, output_size, stride, padding, window, len(window), self.dilation)
         return self.function(input, self.weight, self.bias, stride, padding, extra, self.groups, self.dilation)
 
 
-class _BatchNorm(nn.Module):
-    function: ClassVar[Any]
-
+class _BatchNorm(_Layer):
     def forward(self, input: Any) -> Any:
         self._check_input_dim(input)
         momentum, mean, var = self.momentum, self.running_mean, self.running_var
@@ -50,24 +48,23 @@ class _BatchNorm(nn.Module):
         return self.function(input, mean, var, self.weight, self.bias, training, momentum or 0.0, self.eps)
 
 
-class _Softmax(nn.Module):
-    function: ClassVar[Any]
-
+class _Softmax(_Layer):
     def forward(self, input: Any) -> Any:
         return self.function(input, self.dim, _stacklevel=6)
 
 
-class _MaxPool(nn.Module):
-    function: ClassVar[Any]
+class _Softmax2d(_Layer):
+    def forward(self, input: Any) -> Any:
+        return batched_like(self.function(batched("Softmax2d", input, 2), 1), input)
 
+
+class _MaxPool(_Layer):
     def forward(self, input: Any) -> Any:
         window = self.kernel_size, self.stride, self.padding, self.dilation
         return self.function(input, *window, self.ceil_mode, self.return_indices)
 
 
-class _AvgPool(nn.Module):
-    function: ClassVar[Any]
-
+class _AvgPool(_Layer):
     def forward(self, input: Any) -> Any:
         window = self.kernel_size, self.stride, self.padding
         divisor = (self.divisor_override,) if hasattr(self, "divisor_override") else ()
@@ -89,6 +86,7 @@ _OURS = {
         *((f"MaxPool{n}d", _MaxPool, getattr(pooling, f"max_pool{n}d")) for n in "123"),
         *((f"AvgPool{n}d", _AvgPool, getattr(pooling, f"avg_pool{n}d")) for n in "123"),
         ("Softmax", _Softmax, normalization.softmax),
+        ("Softmax2d", _Softmax2d, normalization.softmax),
         ("LogSoftmax", _Softmax, normalization.log_softmax),
     ]
 }
@@ -98,9 +96,10 @@ def convert(model: Module) -> Module:
     """Move a model's convolution, batch norm, pooling and softmax layers onto our ops, in place, and return it.
 
     Its parameters, buffers, hooks and state dict stay as they are. A subclass of one of those layers may compute
-    anything, so it is left alone, with a warning. Calls to `torch.nn.functional` are not seen.
+    anything, so it is left alone, with a warning; so is a lazy layer that has yet to run. Calls to
+    `torch.nn.functional` are not seen.
     """
-    if not isinstance(model, torch.nn.Module):
+    if not isinstance(model, nn.Module):
         raise DTypeError(f"convert takes a torch.nn.Module, not {type(model).__name__}")
     changes, left = [], []
     for path, layer in model.named_modules():
@@ -112,10 +111,12 @@ def convert(model: Module) -> Module:
                     "Nothing was changed. Convert the other parts of the model one by one.",
                 )
             changes.append((layer, _OURS[kind]))
-        elif isinstance(layer, tuple(_OURS)) and kind not in _OURS.values():
+        elif issubclass(getattr(layer, "cls_to_become", None) or kind, tuple(_OURS)) and kind not in _OURS.values():
             left.append(f"{path or 'the model'} ({kind.__name__})")
     if left:
-        warnings.warn(f"miopen_py: these customized layers stay on PyTorch: {', '.join(left)}", RuntimeWarning, 2)
+        warnings.warn(
+            f"miopen_py: these customized or lazy layers stay on PyTorch: {', '.join(left)}", RuntimeWarning, 2
+        )
     for layer, ours in changes:
         if parametrize.is_parametrized(layer):  # it has a class of its own, which holds a property for each tensor
             ours = type(type(layer).__name__, (ours,), dict(vars(type(layer))))

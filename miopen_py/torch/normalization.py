@@ -54,7 +54,7 @@ _softmax_gradient: Any = define(
 
 
 def _either_softmax(name: str, input: Any, dim: int | None, stacklevel: int, dtype: Any) -> Any:
-    x = input if dtype is None else input.to(dtype)
+    x = input.to(dtype) if dtype is not None and isinstance(input, torch.Tensor) else input
     require_floats(name, x)
     if dtype is None and autocasting(x, "cuda"):
         x = x.float()  # as PyTorch's own does
