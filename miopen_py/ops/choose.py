@@ -12,7 +12,7 @@ from ..errors import LibraryNotFoundError, MIOpenError, OutOfMemoryError, Unsupp
 from ..raw import binding, messages
 from ..runtime import GPU, Device, files, memory, survey
 from ..settings import Options
-from . import host
+from . import host, tuning
 from .context import Context
 from .problem import Declined, Problem, Route, Runner
 
@@ -159,6 +159,8 @@ def _attempt(context: Context, backend: str, refusals: list[str], step: Callable
             refusals.append(f"MIOpen declined it: {error.rule}")
         else:
             context.device.call("StreamSynchronize", context.stream)  # UnknownError hides device faults; this raises
+            if re.search("filesystem|sqlite|database", error.rule, re.IGNORECASE):
+                error.rule += "; MIOPEN_CUSTOM_CACHE_DIR and MIOPEN_USER_DB_PATH move MIOpen's own folders"
             refusals.append(f"MIOpen failed: {error.rule}")
             if context.options.backend == "auto":
                 warn(f"MIOpen failed on a valid problem, so another kernel will run it: {error.rule}")
@@ -167,8 +169,6 @@ def _attempt(context: Context, backend: str, refusals: list[str], step: Callable
 
 def _tuned(problem: Problem, context: Context, backends: list[str]) -> Choice | None:
     """The tuning file's choice; or, if it has none and the options say so, the winner of a new race."""
-    from . import tuning  # with json, it is slow to import
-
     key = tuning.key(problem, context.device, context.options)
     if (entry := tuning.lookup(key)) and entry.backend in backends:
         for route, runner in _built(problem, dataclasses.replace(context, wanted=entry.kernel), entry.backend, []):

@@ -1,11 +1,13 @@
 """Takes a call to its launch: from the thread's cache when it is warm, else by validating and planning."""
 
+from __future__ import annotations
+
 import contextlib
 import dataclasses
 import os
 import threading
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .. import settings
 from ..arrays import READERS, DeviceArray, View, adapter_for, view
@@ -18,9 +20,11 @@ from ..runtime.handle import drop_thread_handles
 from ..settings import Options
 from . import host, launch, overlap
 from .call import OPERATIONS, Call, Operation, blaming, frozen
-from .choose import Choice, choose, log
 from .context import Context
 from .problem import Runner, require_like
+
+if TYPE_CHECKING:
+    from .choose import Choice
 
 MOST_CACHED = 2048
 
@@ -161,6 +165,8 @@ def choice_for(
 
 
 def _cached(call: Call, device: Device, options: Options, context: Context | None) -> Choice:
+    from .choose import choose, log  # with logging, it is slow to import
+
     key = (call.problem, device, options, context and context.wanted)
     if key not in _caches.choices:
         if len(_caches.choices) >= MOST_CACHED:

@@ -84,7 +84,7 @@ def prepare(
                         with_copy[same] = prepare(call, runner, operands, views_of(operands), handle, same)
                     return with_copy[same](operands, pointers, stream, workspace)
                 break
-        if stream is not None or workspace is not None or device.guarded or other_streams:
+        if stream is not None or workspace is not None or (device.guarded and not device.is_current()) or other_streams:
             return carefully(operands, pointers, stream, workspace)
         stream = current() if current else 0
         for index in ours:

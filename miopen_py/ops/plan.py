@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from .. import settings
-from ..arrays import DeviceArray, adapter_for
+from ..arrays import View, adapter_for
 from ..arrays.adapter import Own
+from ..arrays.device_array import borrow, locate
 from ..descriptors.tensor import TensorDescriptor, same_elements
 from ..errors import DeviceError, DTypeError, ShapeError
 from ..raw.binding import address
@@ -102,9 +103,9 @@ class Plan:
     def _with_pointers_wrapped(self, operands: tuple[Any, ...]) -> tuple[Any, ...] | None:
         """The operands with a DeviceArray for each raw pointer, if there is any."""
         pointed = {
-            index: DeviceArray.from_pointer(operand, tensor.shape, tensor.dtype, tensor.strides)
+            index: borrow(View(tensor, locate(tensor, pointer, None), pointer, False, None))
             for index, (operand, tensor) in enumerate(zip(operands, self._pointed_at, strict=False))
-            if tensor and operand is not None and _is_pointer(operand)
+            if tensor and operand is not None and (pointer := _as_pointer(operand)) is not None
         }
         return tuple(pointed.get(index, operand) for index, operand in enumerate(operands)) if pointed else None
 
@@ -127,12 +128,11 @@ def _default(options: settings.Options) -> Device:
     return options.handle.device if options.handle else as_device()
 
 
-def _is_pointer(operand: object) -> bool:
+def _as_pointer(operand: object) -> int | None:
     try:
-        address(operand)
+        return address(operand)
     except TypeError:
-        return False
-    return True
+        return None
 
 
 def plan(op: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Plan:

@@ -63,7 +63,7 @@ def _is_ours(file: Path, content: bytes) -> bool:
         if header["format"] == FORMAT:
             if header["version"] == VERSION:
                 return True
-            what = f"has format version {header['version']}, and this release knows only {VERSION}"
+            what = f"has format version {header['version']!r}, and this release knows only {VERSION}"
     files.warn_once(f"{file} {what}, so it is neither read nor written; MIOPEN_PY_TUNING_FILE names another")
     return False
 

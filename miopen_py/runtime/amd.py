@@ -13,6 +13,7 @@ from .device import GPU, run_compiler
 
 DEVICE_MEMORY = (2, 3)  # hipMemoryTypeDevice, hipMemoryTypeManaged
 NO_DEVICE = (35, 100, 101)  # hipErrorInsufficientDriver, hipErrorNoDevice, hipErrorInvalidDevice
+_ALREADY_CURRENT = contextlib.nullcontext()
 
 
 @contextlib.contextmanager
@@ -106,16 +107,20 @@ class AMD(GPU):
     def _describe(self, status: int) -> str:
         return next((error.name for error in _hip().hipError_t if error == status), f"HIP error {status}")
 
+    def _select(self) -> contextlib.AbstractContextManager[None]:
+        return _ALREADY_CURRENT if not self.guarded or self.is_current() else self._visit()
+
     @contextlib.contextmanager
-    def _select(self) -> Iterator[None]:
-        before = self.current_ordinal() if self.guarded else self.ordinal
-        if before != self.ordinal:
-            _hip().hipSetDevice(self.ordinal)
+    def _visit(self) -> Iterator[None]:
+        before = self.current_ordinal()
+        _hip().hipSetDevice(self.ordinal)
         try:
             yield
         finally:
-            if before != self.ordinal:
-                _hip().hipSetDevice(before)
+            _hip().hipSetDevice(before)
+
+    def is_current(self) -> bool:
+        return self._process == os.getpid() and self.current_ordinal() == self.ordinal
 
     def current_ordinal(self) -> int:
         return int(_hip().hipGetDevice()[1])

@@ -82,6 +82,10 @@ class GPU(Device, ABC):
     def _forget_status(self) -> None:
         """Clear the runtime's last error, if it keeps one, or a framework would take it for its own."""
 
+    def is_current(self) -> bool:
+        """True only if a launch from this thread is known to need no `current()`."""
+        return False
+
     def alive(self) -> bool:
         """False where a finalizer must leave the driver alone."""
         return self._process == os.getpid() and not sys.is_finalizing()

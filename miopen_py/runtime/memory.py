@@ -46,11 +46,12 @@ class Memory:
             self.uses, self.home = {stream: event} if stream else None, stream
         elif stream or self.uses is not None:
             with _noting:
-                uses = list(({0: None} if self.uses is None else self.uses).items())
+                uses = self.uses = {0: None} if self.uses is None else self.uses
                 if len(uses) > MOST_READERS:
-                    uses[1:] = [(other, end) for other, end in uses[1:] if not (end and end.done())]
-                self.uses = {**dict(uses), stream: event}
-                self.home = stream if len(self.uses) == 1 else SHARED
+                    for other in [other for other, end in list(uses.items())[1:] if end and end.done()]:
+                        uses.pop(other, None)
+                uses[stream] = event
+                self.home = stream if len(uses) == 1 else SHARED
 
 
 _noting = threading.RLock()
