@@ -203,6 +203,7 @@ def test_an_invalid_problem_names_its_cause(change, error, words):
     ("check", "shape", "dtype", "layout", "neighbour"),
     [
         (check_training, (2, 2, 65, 65), "float32", "NCHW", (2, 2, 63, 65)),
+        (check_training, (769, 2, 1025), "float32", "NCW", (769, 2, 1032)),
         (check_training, (3, 2, 24, 25), "float32", "NHWC", (3, 2, 16, 32)),
         (check_backward, (2, 2, 33, 33), "float32", "NCHW", (2, 2, 34, 34)),
         (check_backward, (32, 2, 23, 23), "float32", "NCHW", (31, 2, 23, 23)),
@@ -224,11 +225,13 @@ def test_shapes_that_miopen_gets_wrong(check, shape, dtype, layout, neighbour, m
     [
         (tensor(2, 4, 8, 8), (3, 3, 0), "no bfloat16"),
         (tensor(2, 4, 8, 8, dtype="float32", layout="NHWC"), (3, 3, 0), "channels-last"),
+        (tensor(2**7, 4, 2**9, 2**9), (3, 4, 0), "rounds its partial sums"),
         (tensor(2**11, 4, 2**9, 2**9), (3, 5, 0), "32 bits"),
     ],
 )
 def test_rules_for_what_cannot_be_run_here(x, version, words):
-    assert words in miopen.objection(problem_of(mi.batch_norm_training, x, *[tensor(4, dtype="float32")] * 2), version)
+    problem = problem_of(mi.batch_norm_backward, x, x, *[tensor(4, dtype="float32")] * 3)
+    assert words in miopen.objection(problem, version)
 
 
 @pytest.mark.vgpu

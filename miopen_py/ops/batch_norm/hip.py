@@ -11,9 +11,9 @@ from .problem import BatchNorm, accumulator
 
 THREADS = 256
 SUMS_BYTES = 16
-# The packs that each thread takes, where there are enough to fill the GPU. Summing ends in a reduction over the block,
-# which a longer walk pays for.
-SUM_PACKS, APPLY_PACKS = 64, 8
+# The fewest and the most packs that each thread takes. Summing ends in a reduction over the block, which only a longer
+# walk pays for.
+SUM_PACKS, APPLY_PACKS = (16, 64), (4, 4)
 BLOCKS_TO_FILL = 4  # for each multiprocessor
 
 
@@ -68,7 +68,7 @@ def _runner(problem: BatchNorm, device: GPU, tiling: Tiling) -> Runner:
     def bind(name: str, blocks: int, **fields: int) -> kernels.Launch:
         return kernels.bind(device, variant, name, blocks, THREADS, **shape, tiles=tiling.tiles, **fields)
 
-    def walking(name: str, most: int, least: int) -> tuple[kernels.Launch, int]:
+    def walking(name: str, least: int, most: int) -> tuple[kernels.Launch, int]:
         step = THREADS // tiling.team
         filling = ceil_div(tiling.length * tiling.tiles, step * BLOCKS_TO_FILL * device.multiprocessors)
         splits = ceil_div(tiling.length, step * max(min(filling, most), least))
@@ -76,14 +76,14 @@ def _runner(problem: BatchNorm, device: GPU, tiling: Tiling) -> Runner:
         splits = ceil_div(tiling.length, chunk)
         return bind(name, tiling.tiles * splits, splits=splits, chunk=chunk, team=tiling.team), splits
 
-    apply, _ = walking("batch_norm_apply", APPLY_PACKS, 4)
+    apply, _ = walking("batch_norm_apply", *APPLY_PACKS)
 
     def inference(stream: int, x: int, scale: int, bias: int, mean: int, var: int, y: int) -> None:
         apply(stream, 0, x, scale, bias, mean, var, 0, 0, 0, y)
 
     if problem.direction == "inference":
         return Runner(inference)
-    add, splits = walking("batch_norm_sums", SUM_PACKS, 16)
+    add, splits = walking("batch_norm_sums", *SUM_PACKS)
     team = min(power_of_two(ceil_div(splits * tiling.lines // channels, 4)), THREADS)
     total = bind("batch_norm_totals", ceil_div(channels * team, THREADS), splits=splits, chunk=0, team=team)
     partial = channels * SUMS_BYTES  # the workspace holds the totals, and then each block's sums

@@ -36,6 +36,10 @@ def objection(problem: BatchNorm, version: Version) -> str | None:
         return "with eps=0, MIOpen turns a constant channel into NaN"
     if _reads_in_fours(problem) and problem.folded[2] % 4:
         return "MIOpen would sum planes of this size four elements at a time, and so run into the next channel"
+    if _stashes(problem) and 0 < problem.folded[2] % 1024 < 8:
+        return "MIOpen would keep partial sums in the last block of each plane, and here that is too short for them"
+    if _stashes(problem) and problem.dtype != DType.float32:
+        return f"for channels this large, MIOpen rounds its partial sums to {problem.dtype}"
     if problem.direction == "training" and problem.channels_last and version < (3, 5, 0) and _fails_to_build(problem):
         return "MIOpen 3.4 cannot build its channels-last training kernel for images of this size"
     return None
@@ -49,13 +53,23 @@ def _reads_in_fours(problem: BatchNorm) -> bool:
     return plane > 1024 or (plane > 512 and outer >= 32) or (60 < plane < 200 and problem.dtype == DType.float16)
 
 
+def _in_several_launches(problem: BatchNorm, batch: int, plane: int) -> bool:
+    """Whether MIOpen picks the solver that sums each plane in blocks of 1024."""
+    huge = plane > 512 and batch * plane >= 2**25
+    if problem.direction == "training" and problem.dtype == DType.float32:
+        return huge or 512 < plane <= 1024 or (batch > 768 and plane > 150)
+    return huge and problem.direction == "backward"
+
+
+def _stashes(problem: BatchNorm) -> bool:
+    """Whether MIOpen keeps partial sums in the output."""
+    outer, _, plane = problem.folded
+    return _in_several_launches(problem, outer, plane)
+
+
 def _fails_to_build(problem: BatchNorm) -> bool:
-    """The shapes that, if contiguous, would go to MIOpen's solver of several launches."""
     batch = problem.outputs[0].shape[0]
-    plane = problem.population // batch
-    if problem.dtype == DType.float16:
-        return False
-    return 512 < plane <= 1024 or (plane > 512 and problem.population >= 2**25) or (batch > 768 and plane > 150)
+    return _in_several_launches(problem, batch, problem.population // batch)
 
 
 def routes(problem: BatchNorm, context: Context) -> Iterator[Route]:
@@ -92,5 +106,4 @@ def _runner(problem: BatchNorm, context: Context) -> Runner:
     if problem.direction == "inference":
         return Runner(inference)
     note = "a launch of ours then updates the running statistics" if update else ""
-    # Its kernels for large images keep partial sums in the output.
     return Runner(training if problem.direction == "training" else backward, in_place=False, note=note)
