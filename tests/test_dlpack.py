@@ -133,6 +133,7 @@ def test_a_producers_memory_is_kept_until_the_work_has_run():
     producer = Producer(mi.asarray(X))
     with control.stream() as side:
         mi.softmax(producer.array, stream=side)
+        settle()
         with control.deferred():
             y = mi.softmax(producer, stream=side)
             assert not producer.deleted
@@ -222,3 +223,22 @@ def test_a_read_only_array_interface_is_not_written():
     x = mi.asarray(X)
     with pytest.raises(mi.ShapeError, match="out is read-only"):
         mi.softmax(x, out=Interface(x, data=(x.ptr, True)))
+
+
+@pytest.mark.vgpu
+def test_arrays_that_die_in_a_reference_cycle_still_wait_for_their_work():
+    producer, flipped = Producer(mi.asarray(X)), mi.asarray(-X)
+    mi.softmax(flipped)
+    memory.pool(GPU).trim()
+    with control.stream() as side, control.deferred(), control.counting() as change:
+        cycle = [mi.asarray(producer), mi.softmax(flipped)]
+        first, second = (mi.softmax(array, stream=side) for array in cycle)
+        cycle.append(cycle)
+        del cycle
+        gc.collect()
+        assert not producer.deleted
+        mi.softmax(producer.array).numpy()
+        assert_close(first, SOFTMAX)
+        assert_close(second, torch.softmax(torch.softmax(wide(-X), -1), -1))
+        assert len(producer.deleted) == 1
+    assert change.violations == 0

@@ -216,7 +216,7 @@ def borrow(view: View, ready_on: int | None = None) -> DeviceArray:
     array._key = _form(view.descriptor, view.device, view.pointer % ALIGNMENT, view.readonly), view.pointer
     array._memory = view.owner
     if isinstance(view.device, GPU):
-        array._memory = memory.Borrowed(memory.pool(view.device), view.owner)
+        array._memory = memory.Borrowed(memory.pool(view.device), view.owner, isinstance(view.owner, dlpack.Loan))
         if ready_on is not None:
             with array._using(ready_on, write=True):
                 pass

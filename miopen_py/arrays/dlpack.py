@@ -58,7 +58,7 @@ _set_name = ctypes.PYFUNCTYPE(ctypes.c_int, py_object, c_char_p)(("PyCapsule_Set
 _Deleter = ctypes.PYFUNCTYPE(None, c_void_p)
 
 
-class _Loan:
+class Loan:
     """A tensor that its producer gets back when the last view of it is gone."""
 
     def __init__(self, managed: Any, producer: object) -> None:
@@ -114,7 +114,7 @@ def consume(producer: Any, stream: int) -> View:
         raise DTypeError("this DLPack tensor has elements but no data")
     _set_name(capsule, used)
     readonly = bool(getattr(managed, "flags", 0) & (READ_ONLY | COPIED))  # writing to a copy would be lost
-    return View(descriptor, device, (tensor.data or 0) + tensor.byte_offset, readonly, _Loan(managed, producer))
+    return View(descriptor, device, (tensor.data or 0) + tensor.byte_offset, readonly, Loan(managed, producer))
 
 
 def export(view: View, max_version: tuple[int, int] | None) -> object:

@@ -52,6 +52,11 @@ class Memory:
                         uses.pop(other, None)
                 uses[stream] = event
                 self.home = stream if len(uses) == 1 else SHARED
+        self._anchor()
+
+    def _anchor(self) -> None:
+        """Have the pool refer to what `__del__` hands on. If this block dies in a reference cycle, the collector
+        would otherwise finalize all of that along with it."""
 
 
 _noting = threading.RLock()
@@ -63,6 +68,9 @@ class Pooled(Memory):
     _pool: "Pool"
     _size: int
 
+    def _anchor(self) -> None:
+        self._pool.anchors[self.pointer] = self.uses
+
     def __del__(self) -> None:
         self._pool.idle[self.home, self._size].append((self.pointer, self.uses))
 
@@ -70,12 +78,17 @@ class Pooled(Memory):
 class Borrowed(Memory):
     """Somebody else's memory. Its owner is let go only when our work on it has ended."""
 
-    __slots__ = ("_owner", "_pool")
+    __slots__ = ("_anchored", "_owner", "_pool")
 
-    def __init__(self, pool: "Pool", owner: object) -> None:
-        self._pool, self._owner, self.uses = pool, owner, {}
+    def __init__(self, pool: "Pool", owner: object, anchored: bool) -> None:
+        """An `anchored` owner is safe from the collector too, but is never freed if it refers back to this."""
+        self._pool, self._owner, self._anchored, self.uses = pool, owner, anchored, {}
+
+    def _anchor(self) -> None:
+        self._pool.anchors["borrowed", id(self)] = self.uses, self._owner if self._anchored else None
 
     def __del__(self) -> None:
+        self._pool.anchors.pop(("borrowed", id(self)), None)
         if self._owner is not None and self.uses != {} and self._pool.device.alive():
             with contextlib.suppress(DeviceError):  # after a fault, nothing is running
                 events = [event or Event(self._pool.device, 0) for event in (self.uses or {0: None}).values()]
@@ -90,6 +103,7 @@ class Pool:
         self.device = device
         self.idle: dict[tuple[int, int], list[tuple[int, Uses]]] = collections.defaultdict(list)
         self.retiring: collections.deque[tuple[object, list[Event]]] = collections.deque()
+        self.anchors: dict[object, object] = {}
         self.captured: list[Memory] = []  # a graph may be replayed at any time, so what it writes is never reused
 
     def allocate(self, nbytes: int, stream: int) -> Memory:
@@ -141,6 +155,7 @@ class Pool:
             with contextlib.suppress(IndexError):  # until it is empty; another thread may be taking from it too
                 while True:
                     if pointer := blocks.pop()[0]:
+                        self.anchors.pop(pointer, None)
                         self.device.call("Free", pointer)
 
     def retire(self) -> None:
