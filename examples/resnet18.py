@@ -18,13 +18,14 @@ MODEL, EPS = "timm/resnet18.a1_in1k", 1e-5
 
 
 def picture(path, size):
-    """An image file, or a chessboard if there is none, as the (1, 3, size, size) that the model was trained on."""
+    """An image file, or a spiral if there is none, as the (1, 3, size, size) that the model was trained on."""
     if path:
         from PIL import Image
 
         rgb = np.asarray(Image.open(path).convert("RGB").resize((size, size))) / 255
     else:
-        rgb = (np.indices((size, size)) * 8 // size).sum(0)[..., None] % 2
+        y, x = np.indices((size, size)) / size - 0.5
+        rgb = np.cos(60 * np.hypot(x, y) + np.arctan2(y, x))[..., None] / 2 + 0.5
     return ((rgb - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)).transpose(2, 0, 1)[None]
 
 
@@ -86,7 +87,7 @@ class ResNet18:
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--image", help="an image file (default: a drawn pattern)")
+    parser.add_argument("--image", help="an image file (default: a drawn spiral, which is class 506)")
     parser.add_argument("--size", type=int, default=224, help="pixels a side (default: 224)")
     parser.add_argument("--logits", help="an .npy file to save the logits in: float32's, then BF16's")
     arguments = parser.parse_args()

@@ -67,7 +67,8 @@ def _geometry(problem: Pool, layout: Layout) -> dict[str, object]:
     """The macros of pool.h."""
     spans = [axis.length + axis.extent + axis.stride + axis.dilation for axis in layout.axes]
     small = max(problem.x.size, problem.y.size, *spans) <= LARGEST_INT_INDEX
-    return {"T": problem.dtype, "AXES": 2 if layout.axes[0] == UNIT_AXIS else 3, "INDEX": "int" if small else "i64"}
+    axes = 3 if layout.axes[0] != UNIT_AXIS else 2 if layout.axes[1] != UNIT_AXIS else 1
+    return {"T": problem.dtype, "AXES": axes, "INDEX": "int" if small else "i64"}
 
 
 def _tap_bytes(problem: Pool, layout: Layout) -> int:
@@ -92,7 +93,7 @@ def _variant(problem: Pool, layout: Layout) -> kernels.Source:
         WIDTH=layout.width,
         FLAT=layout.flat,
         SPAN=bound((axis.window for axis in layout.axes), 2, 3) if maximum or not problem.backward else 0,
-        COVER=bound((ceil_div(axis.extent, axis.stride) for axis in layout.axes), 1, 2) if problem.backward else 0,
+        COVER=bound((ceil_div(axis.extent, axis.stride) for axis in layout.axes), 1, 2, 3) if problem.backward else 0,
         TAP={1: "u8", 4: "int", 8: "i64"}[_tap_bytes(problem, layout) if maximum and problem.backward else 1],
     )
 

@@ -1,4 +1,4 @@
-// The geometry of pooling over (outer, depth, height, width, inner). Macros: T, AXES (2 leaves the depth out), and
+// The geometry of pooling over (outer, depth, height, width, inner). Macros: T, AXES (how many of the last three count), and
 // INDEX, which is int wherever every index fits in one.
 #pragma once
 #include "common.h"
@@ -60,7 +60,7 @@ DEVICE Index start(Index window, const Axis& x) { return window * size(x.stride)
 
 // The elements of x in a window. They lie `dilation` apart.
 DEVICE Box elements(const Index (&window)[3], const Shape& a) {
-  Box box = {{}, {1}};
+  Box box = {{}, {1, 1}};
   UNROLL for (int i = TOP; i < 3; i++) {
     const Axis& x = axis(a, i);
     Index from = start(window[i], x), end = smaller(from + Index(x.extent), size(x.length)), step = size(x.dilation);
@@ -76,7 +76,7 @@ DEVICE Box elements(const Index (&window)[3], const Shape& a) {
 
 // The windows that span an element of x.
 DEVICE Box windows(const Index (&at)[3], const Shape& a) {
-  Box box = {{}, {1}};
+  Box box = {{}, {1, 1}};
   UNROLL for (int i = TOP; i < 3; i++) {
     const Axis& x = axis(a, i);
     Index padded = at[i] + Index(x.padding);
