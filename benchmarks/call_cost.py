@@ -83,7 +83,8 @@ def beside_c():
     plan = mi.plan(mi.conv2d, x, w, backend="miopen")
     names = {"mi": mi, "plan": plan, "x": x, "w": w, "y": plan(x, w)}
     print(f"{x.device.name} ({x.device.arch}), {plan.kernel}")
-    return compare(c_loop(x, w, names["y"]), row("plan(x, w, out=y)", names, 1), row("mi.conv2d(x, w)", names, 2))
+    with mi.options(backend="miopen"):
+        return compare(c_loop(x, w, names["y"]), row("plan(x, w, out=y)", names, 1), row("mi.conv2d(x, w)", names, 2))
 
 
 def beside_pytorch():

@@ -136,7 +136,7 @@ def test_the_plan_tells_which_route_a_fused_convolution_takes():
 @pytest.mark.parametrize("shape", [(3, 5, 4, 6), (40, 3, 30, 31), (2, 300, 2, 3, 2), (7, 4)])
 def test_bias_gradient(backend, shape, dtype, layout):
     dy = seeded(shape, dtype, layout)
-    on_miopen = dtype == "float32" and (layout == "contiguous" or len(shape) == 2)
+    on_miopen = dtype in ("float32", "float16") and (layout == "contiguous" or len(shape) == 2)
     who = {"backend": "auto", "ran_on": "hip"} if backend == "miopen" and not on_miopen else {"backend": backend}
     assert_close(run(mi.conv_backward_bias, dy, **who), wide(dy).sum((0, *range(2, dy.ndim))))
 

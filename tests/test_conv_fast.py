@@ -98,6 +98,7 @@ def test_a_transposed_patch_embedding_adds_its_bias():
     ("x_shape", "window", "dtype", "parameters"),
     [
         ((3, 136, 9, 10), (3, 3), "bfloat16", {"padding": 1}),
+        pytest.param((2, 8, 6, 13), (2, 7), "float16", {"padding": ((0, 1), (5, 2))}, marks=pytest.mark.once),
         ((20, 8, 12, 11), (7, 5), "bfloat16", {"padding": ((3, 2), (0, 4)), "dilation": (1, 2)}),
         pytest.param((2, 5, 30), (4,), "float32", {"stride": 3, "padding": 2}, marks=pytest.mark.once),
         pytest.param((2, 12, 5, 6, 7), (3, 2, 3), "int8", {"stride": 2, "padding": 1}, marks=pytest.mark.once),

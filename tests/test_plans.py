@@ -51,6 +51,36 @@ def test_a_plan_refuses_another_device():
         mi.plan(mi.softmax, mi.asarray(X))(X)
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", CALLS)
+def test_a_plans_usual_call_takes_the_shortcut(name, monkeypatch):
+    op, arrays, parameters = sample(name, mi.asarray)
+    plan = mi.plan(op, **arrays, **parameters, backend="hip")
+    out = plan(*arrays.values(), out=plan(*arrays.values()))
+    monkeypatch.setattr("miopen_py.ops.plan._dispatch", None)
+    fresh, blank = sample(name, mi.asarray)[1].values(), tuple(mi.asarray(0 * a.numpy()) for a in several(out))
+    for results in plan(*fresh), plan(*fresh, out=blank if len(blank) > 1 else blank[0]):
+        for result, wanted in zip(several(results), expected(name), strict=True):
+            assert_close(result, wanted, 1e-4)
+    assert several(results) == blank
+
+
+@pytest.mark.vgpu
+def test_the_shortcut_hands_over_overlaps_and_other_streams():
+    whole = mi.asarray(np.concatenate([X, X]))
+    x, y, overlapping = (
+        mi.DeviceArray.from_pointer(whole.ptr + offset, X.shape, "fp32", owner=whole) for offset in (0, 444, 16)
+    )
+    plan = mi.plan(mi.softmax, x, backend="hip")
+    plan(x, out=mi.asarray(X))
+    plan(x)
+    with pytest.raises(mi.ShapeError, match="overlaps"):
+        plan(x, out=overlapping)
+    assert_close(plan(x, out=y), SOFTMAX)
+    with control.deferred(), control.stream() as side:
+        assert_close(plan(plan(x, stream=side)), torch.softmax(SOFTMAX, -1))
+
+
 def test_arrays_in_order_or_by_name():
     op, arrays, parameters = sample("conv")
     x, weight, _, residual = arrays.values()

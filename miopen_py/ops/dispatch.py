@@ -97,7 +97,8 @@ def _cold(request: Any, operands: tuple[Any, ...], stream: Any, workspace: Any) 
         with launch.entered(adapter, home, queue):
             runner = choice_for(call, home, options, Context(home, options, queue, adapter), like).runner
         assert runner
-        warm = launch.prepare(call, runner, operands, views, options.handle)
+        shortcuts = plan._shortcuts if plan and stream is None and workspace is None else None
+        warm = launch.prepare(call, runner, operands, views, options.handle, shortcuts=shortcuts)
         if all(type(operand) in READERS for operand in operands) and _hashable(request):
             if len(_caches.launches) >= 2 * MOST_CACHED:
                 _caches.launches.clear()

@@ -12,7 +12,7 @@ from ..errors import DTypeError, Error, ShapeError
 from ..raw.binding import address
 from ..runtime import GPU, as_stream, memory
 from ..runtime.handle import Handle
-from . import overlap, staging
+from . import overlap, shortcut, staging
 from .call import Call, Operation, blaming
 from .context import bytes_tensor
 from .host import written
@@ -57,8 +57,12 @@ def prepare(
     views: Sequence[View | None],
     handle: Handle | None,
     copied: Sequence[int] = (),
+    shortcuts: shortcut.Shortcuts | None = None,
 ) -> Launch:
-    """A launch for any operands of the same types, shapes, strides, dtypes, device and alignment as these."""
+    """A launch for any operands of the same types, shapes, strides, dtypes, device and alignment as these.
+
+    A plan passes its `shortcuts`, to have the usual case of this launch added to them.
+    """
     problem, first, adapter = call.problem, len(call.tensors), adapter_for(operands[0])
     have = tuple(view and view.descriptor for view in views)
     device = views[0] and views[0].device
@@ -75,6 +79,9 @@ def prepare(
     }
     other_streams = [getter for other in others.values() if (getter := other.stream_getter(device))]
     with_copy: dict[tuple[int, ...], Launch] = {}  # by the inputs that are the output
+    if shortcuts and not (others or handle):
+        usual = shortcut.write(run, operands, first, device, suspects, makers, make_workspace, workspace_bytes)
+        setattr(shortcuts, "making" if makers else "filling", usual)
 
     def launch(operands: Sequence[Any], pointers: list[int], stream: Any, workspace: Any) -> Any:
         for i, j, low, high in suspects:

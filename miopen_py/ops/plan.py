@@ -14,6 +14,7 @@ from ..runtime import CPU, GPU, Device, as_device, as_stream
 from . import dispatch, launch, overlap
 from .call import Call, blaming, frozen, split
 from .context import Context
+from .shortcut import Shortcuts
 
 _dispatch = dispatch.dispatch
 
@@ -68,7 +69,7 @@ class Plan:
         self._present = tuple(name for name, tensor in zip(op.arrays, call.tensors, strict=True) if tensor)
         leading = self._present == op.arrays[: len(self._present)]
         self._count, self._absent = len(self._present) if leading else -1, (None,) * call.tensors.count(None)
-        self._stream = common["stream"]
+        self._stream, self._shortcuts = common["stream"], Shortcuts()
 
     def _choose(self, first: object, stream: object) -> Any:
         if not isinstance(self.device, GPU) or self._home is not self.device or first is None:
@@ -85,6 +86,10 @@ class Plan:
 
         `workspace` lends `workspace_bytes` of device memory, as an array or a pointer.
         """
+        if stream is None and workspace is None and not named:
+            result = (self._shortcuts.making if out is None else self._shortcuts.filling)(arrays, out)
+            if result is not None:
+                return result
         if named or len(arrays) != self._count:
             arrays = self._arranged(arrays, named)
         else:

@@ -1,6 +1,6 @@
 // Depthwise convolution on channels-last data. It is bound by memory, so it has no use for matrix cores: a thread
 // takes WIDTH neighbouring channels, and leans on the cache for the overlap of windows.
-// Macros: WIDTH; RANK, 2 or 3; STRIDED, whether DATA must divide by a stride.
+// Macros: WIDTH; RANK, 2 or 3; STRIDED, whether DATA must divide by a stride; SLIDING, see add_sliding.
 #include "conv.h"
 
 struct Line {
@@ -35,6 +35,31 @@ DEVICE Channels read(const T* from, bool exists) { return exists ? load<WIDTH>(f
 
 constexpr int PIXELS = 4;  // neighbours on the last axis, which share their weights
 
+// Adds one row of the window to the PIXELS results from `at` on.
+DEVICE void add_row(Total (&sums)[PIXELS][WIDTH], const T* row, const T* taps, const Line& line, int at, int channels) {
+  for (int k = 0; k < line.window; k++) {
+    Channels weights = load<WIDTH>(taps + k * channels);
+    UNROLL for (int p = 0; p < PIXELS; p++) {
+      int x = source(line, at + p, k);
+      Channels values = read(row + x * channels, x >= 0);
+      UNROLL for (int c = 0; c < WIDTH; c++) sums[p][c] += values[c] * weights[c];
+    }
+  }
+}
+
+// The same for a window of SLIDING taps with no stride or dilation, where neighbours share their data too.
+DEVICE void add_sliding(Total (&sums)[PIXELS][WIDTH], const T* row, const T* taps, const Line& line, int at, int channels) {
+  constexpr int TAPS = SLIDING ? SLIDING : 1;
+  int first = DIRECTION == DATA ? at + line.pad - TAPS + 1 : at - line.pad, length = DIRECTION == DATA ? line.y : line.x;
+  Channels values[PIXELS + TAPS - 1];
+  UNROLL for (int i = 0; i < PIXELS + TAPS - 1; i++) values[i] = read(row + (first + i) * channels, u32(first + i) < length);
+  UNROLL for (int k = 0; k < TAPS; k++) {
+    Channels weights = load<WIDTH>(taps + (DIRECTION == DATA ? TAPS - 1 - k : k) * channels);
+    UNROLL for (int p = 0; p < PIXELS; p++)
+      UNROLL for (int c = 0; c < WIDTH; c++) sums[p][c] += values[p + k][c] * weights[c];
+  }
+}
+
 // `w` is (taps, channels).
 KERNEL(256)
 conv_depthwise(const T* data, const T* w, const Result* bias, const Result* residual, Result* out, Depthwise a) {
@@ -52,14 +77,8 @@ conv_depthwise(const T* data, const T* w, const Result* bias, const Result* resi
       if ((z | y) < 0) continue;
       const T* row = data + ((i64(image) * from[0] + z) * from[1] + y) * from[2] * channels + channel;
       const T* taps = w + (i * a.axes[1].window + j) * a.axes[2].window * channels + channel;
-      _Pragma("unroll 3") for (int k = 0; k < a.axes[2].window; k++) {
-        Channels weights = load<WIDTH>(taps + k * channels);
-        UNROLL for (int p = 0; p < PIXELS; p++) {
-          int x = source(a.axes[2], at[2] + p, k);
-          Channels values = read(row + x * channels, x >= 0);
-          UNROLL for (int c = 0; c < WIDTH; c++) sums[p][c] += values[c] * weights[c];
-        }
-      }
+      if (SLIDING) add_sliding(sums, row, taps, a.axes[2], at[2], channels);
+      else add_row(sums, row, taps, a.axes[2], at[2], channels);
     }
   i64 pixel = ((i64(image) * to[0] + at[0]) * to[1] + at[1]) * to[2] + at[2];
   UNROLL for (int p = 0; p < PIXELS; p++)

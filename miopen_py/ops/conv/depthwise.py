@@ -13,6 +13,7 @@ from . import igemm, plain
 from .problem import DATA, WEIGHTS, Convolution
 
 THREADS, PIXELS, PATCH = 256, 4, 3
+LONGEST_SLIDE = 7  # taps that fit in registers
 
 
 def fits(problem: Convolution) -> bool:
@@ -39,16 +40,17 @@ def _count(problem: Convolution) -> int:
 
 def variant(problem: Convolution) -> kernels.Source:
     strided = problem.direction == DATA and any(axis.stride > 1 for axis in problem.axes)
-    return plain.variant(
-        problem, "depthwise.hip", WIDTH=_width(problem), RANK=max(len(problem.axes), 2), STRIDED=strided
-    )
+    last, rank = problem.axes[-1], max(len(problem.axes), 2)
+    slides = problem.direction != WEIGHTS and last.stride == last.dilation == 1 and last.window <= LONGEST_SLIDE
+    macros = {"WIDTH": _width(problem), "RANK": rank, "STRIDED": strided, "SLIDING": last.window * slides}
+    return plain.variant(problem, "depthwise.hip", **macros)
 
 
 def trial(source: kernels.Source) -> tuple[Ints, Ints]:
     """The shapes of x and w in a tiny problem that this variant can run."""
     macros: dict[str, Any] = dict(source.defines)
     channels, rank = 3 * macros["WIDTH"], macros["RANK"]
-    return (2, channels, *(3, 6, 7)[-rank:]), (channels, 1, *(2, 3, 3)[-rank:])
+    return (2, channels, *(3, 6, 11)[-rank:]), (channels, 1, *(2, 3, macros["SLIDING"] or 3)[-rank:])
 
 
 def runner(problem: Convolution, device: GPU, source: kernels.Source) -> Runner:

@@ -26,8 +26,8 @@ def objection(problem: Convolution | BiasGradient, version: Version) -> str | No
     if any(tensor and tensor.size > INT_MAX for tensor in problem.tensors):
         return "a tensor has 2**31 elements or more, and MIOpen's kernels index with 32 bits"
     if isinstance(problem, BiasGradient):
-        if problem.dy.dtype not in (DType.float32, DType.bfloat16):
-            return f"MIOpen's bias gradient is not accurate in {problem.dy.dtype}"
+        if problem.dy.dtype not in (DType.float32, *HALVES):
+            return "MIOpen's bias gradient has no float64 or integer form"
         if problem.channels_last:
             return "MIOpen's bias gradient reads channels-last data as NCHW"
         return None
