@@ -111,6 +111,13 @@ def test_an_activation_with_parameters(backend):
     assert_close(y, F.elu(F.conv2d(wide(x), wide(w)), 0.5))
 
 
+def test_an_epilogue_on_one_channels_last_channel_and_column(backend):
+    x, w, bias = seeded((2, 1, 3, 1), layout="NHWC"), seeded((4, 1, 3, 1), layout="NHWC"), seeded((4,))
+    y = run(mi.conv2d, x, w, bias, padding=1, activation="relu", backend=backend)
+    assert y.descriptor.layout == "NHWC"
+    assert_close(y, F.conv2d(wide(x), wide(w), wide(bias), padding=1).relu())
+
+
 def test_the_residual_may_be_the_output(backend):
     x, w, residual = seeded((2, 3, 5, 5)), seeded((4, 3, 3, 3)), seeded((2, 4, 3, 3))
     for _ in range(2):
@@ -205,7 +212,7 @@ def test_a_fusion_plan_runs_where_one_compiles():
 
 
 def bind_samples(device):
-    """For test_compile. The implicit GEMM's are its largest tile, in each dtype and direction, and its narrowest loads."""
+    """For test_compile. The implicit GEMM has its largest tile in each dtype and direction, and narrow loads."""
 
     def big(dtype, channels=256, window=3):
         shapes = [(64, channels, 30, 30), (channels, channels, window, window), (64, channels, *[31 - window] * 2)]

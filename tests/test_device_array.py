@@ -88,7 +88,9 @@ class Owner:
 
 
 @pytest.mark.parametrize("device", [None, "cpu"])
-@pytest.mark.parametrize(("pointer", "length"), [(0, 4), (4096, 4), (2**64 - 8, 4), (X.ctypes.data, 2**50)])
+@pytest.mark.parametrize(
+    ("pointer", "length"), [(0, 4), (4096, 4), (2**64 - 8, 4), pytest.param(X.ctypes.data, 2**50, id="too long")]
+)
 def test_from_pointer_refuses_memory_that_is_not_there(pointer, length, device):
     with pytest.raises(mi.DeviceError, match="does not lie in"):
         mi.DeviceArray.from_pointer(pointer, (length,), "float32", device=device)

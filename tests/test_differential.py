@@ -168,12 +168,13 @@ FAMILIES = [convolution] * 4 + [softmax, batch_norm, pooling, activation]
 def test_backends_agree_with_pytorch(case):
     op, arguments, keywords, expected = FAMILIES[case % len(FAMILIES)](Draw(case))
     dtype, ran = str(arguments[0].dtype), []
+    print(op.__name__, dtype, [getattr(a, "shape", a) for a in arguments], keywords)  # shown on a failure
     for backend in BACKENDS:
         with contextlib.suppress(mi.UnsupportedError if backend == "miopen" else ()):  # it may decline, not err
             results = run(op, *arguments, backend=backend, **keywords)
             ran.append((backend, results if isinstance(results, tuple) else (results,)))
     for backend, results in ran:
         for result, wanted in zip(results, expected if isinstance(expected, tuple) else (expected,), strict=True):
-            print(backend, op.__name__, [getattr(a, "shape", a) for a in arguments], keywords, dtype)  # for a failure
+            print(backend)
             scale = max(float(wanted.detach().abs().max()), 1)  # the inputs' size, where terms cancel
             assert_close(result, wanted, TOLERANCES.get(dtype, 0), scale)

@@ -27,7 +27,9 @@ def x(request):
 
 
 def ends(tensor):
-    return torch.cat([tensor[:2], tensor[-2:]]).double()
+    return (
+        torch.cat([tensor[:2], tensor[-2:]]).double().contiguous()
+    )  # its channels-last avg_pool gradient drops the padding
 
 
 def on_our_kernel(op, *arguments, kernel="", **keywords):

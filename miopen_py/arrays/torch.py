@@ -38,6 +38,13 @@ class Framework(Adapter):
         device = gpu(array.get_device(), "rocm" if torch.version.hip else "cuda") if array.is_cuda else CPU
         return View(TensorDescriptor(array.shape, array.dtype, array.stride()), device, array.data_ptr(), False, array)
 
+    def matcher(self, array: Any) -> Callable[[Any], int]:
+        try:  # what compiled PyTorch code checks its inputs with, at a third of the cost of `read`
+            same = torch._C._dynamo.guards.TensorGuards(array, dynamic_dims_sizes=None, dynamic_dims_strides=None).check
+        except (AttributeError, RuntimeError, TypeError):
+            return super().matcher(array)
+        return lambda other: same(other) and other.data_ptr()
+
     def stream_getter(self, device: GPU) -> Callable[[], int]:
         return functools.partial(torch._C._cuda_getCurrentRawStream, device.ordinal)
 

@@ -9,8 +9,9 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..arrays import DeviceArray, adapter_for
+from ..arrays import DeviceArray, adapter_for, view
 from ..arrays.adapter import Allocate
+from ..arrays.device_array import ALIGNMENT
 from ..runtime import GPU
 
 Shortcut = Callable[[tuple[Any, ...], Any], Any]
@@ -47,13 +48,7 @@ def write(
 ) -> Shortcut:
     """For operands like these, which are all of one framework, on its current stream."""
     adapter, ours = adapter_for(operands[0]), isinstance(operands[0], DeviceArray)
-    assert adapter.read
-    names: dict[str, Any] = {
-        "run": run,
-        "device": device,
-        "read": adapter.read,
-        "current": adapter.stream_getter(device),
-    }
+    names: dict[str, Any] = {"run": run, "device": device, "current": adapter.stream_getter(device)}
     given = [index for index, operand in enumerate(operands) if operand is not None]
     outputs = range(first_output, len(operands) + len(makers))
     results = ", ".join(f"a{index}" for index in outputs)
@@ -63,10 +58,15 @@ def write(
         unpack.append(f"{results} = out" if len(outputs) == 1 else f"{results} = out if type(out) is tuple else ()")
     checks = []
     for index in given:
-        names |= {f"type{index}": type(operands[index]), f"form{index}": adapter.read(operands[index])[0]}
-        unpack.append(f"f{index}, p{index} = " + (f"a{index}._key" if ours else f"read(a{index})"))
-        checks.append(f"type(a{index}) is type{index} and f{index} == form{index}")
-        checks += [f"a{index}._memory.uses is None"] * ours
+        operand, a, p = operands[index], f"a{index}", f"p{index}"
+        if ours:
+            names[f"form{index}"] = operand._key[0]
+            unpack.append(f"f{index}, {p} = {a}._key")
+            checks.append(f"f{index} is form{index} and {a}._memory.uses is None")
+        else:
+            names |= {f"type{index}": type(operand), f"match{index}": adapter.matcher(operand)}
+            unpack.append(f"{p} = type({a}) is type{index} and match{index}({a})")
+            checks.append(f"{p} and {p} % {ALIGNMENT} == {view(operand).pointer % ALIGNMENT}")
     for number, (i, j, low, high) in enumerate(suspects):
         names |= {f"low{number}": low, f"high{number}": high}
         checks.append(f"not low{number} < p{j} - p{i} < high{number}")

@@ -4,12 +4,13 @@ import contextlib
 import ctypes
 import functools
 import os
+import struct
 from collections.abc import Iterator
 from typing import Any
 
 from ..errors import DeviceError, LibraryNotFoundError
 from ..raw import loader, process
-from .device import GPU, run_compiler
+from .device import GPU, Kernel, Launch, run_compiler
 
 DEVICE_MEMORY = (2, 3)  # hipMemoryTypeDevice, hipMemoryTypeManaged
 NO_DEVICE = (35, 100, 101)  # hipErrorInsufficientDriver, hipErrorNoDevice, hipErrorInvalidDevice
@@ -84,7 +85,8 @@ class AMD(GPU):
     kind = "rocm"
 
     def __init__(self, ordinal: int, count: int) -> None:
-        super().__init__(ordinal, count, loader.hip_runtime().path, "hipModuleLaunchKernel")
+        parameters = f"uintptr_t, {'unsigned, ' * 7}uintptr_t, void **, uintptr_t"
+        super().__init__(ordinal, count, loader.hip_runtime().path, "hipModuleLaunchKernel", parameters)
         status, properties = _struct(_hip().hipGetDeviceProperties, _hip().hipDeviceProp_t, ordinal)
         if status:
             raise self.failure("hipGetDeviceProperties", status)
@@ -130,6 +132,18 @@ class AMD(GPU):
         if status:
             self._forget_status()
         return int(found.device) if not status and int(found.type) in DEVICE_MEMORY else None
+
+    def launcher(self, kernel: Kernel) -> Launch:
+        name, function, (width, rows), threads, count, _ = kernel
+        buffer, _, arguments = kernel.arguments()
+        fill, start = struct.Struct(f"{count}Q").pack_into, self.launch
+
+        def launch(stream: int, *pointers: int) -> None:
+            fill(buffer, 0, *pointers)
+            if status := start(function, width, rows, 1, threads, 1, 1, 0, stream, arguments, 0):
+                raise self.failure(f"launching {name}", status)
+
+        return launch
 
     def compile(self, source: str, headers: dict[str, str], options: list[str]) -> bytes:
         return compile_for(self._target, source, headers, options)

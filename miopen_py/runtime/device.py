@@ -5,8 +5,8 @@ import ctypes
 import os
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from typing import Any, ClassVar
+from collections.abc import Callable, Iterator
+from typing import Any, ClassVar, NamedTuple
 
 from ..errors import DeviceError, OutOfMemoryError
 from ..raw import ffi
@@ -35,6 +35,26 @@ class Device:
 CPU = Device()
 
 
+Launch = Callable[..., None]  # (stream, *pointers)
+
+
+class Kernel(NamedTuple):
+    """All of a launch but its stream and its pointers."""
+
+    name: str
+    function: int
+    grid: tuple[int, int]
+    threads: int
+    pointers: int  # how many come first
+    last: bytes  # the struct after them
+
+    def arguments(self, header: bytes = b"") -> tuple[bytearray, Any, Any]:
+        """A buffer of the header and then the arguments, its address, and the list of their addresses."""
+        buffer = bytearray(header + bytes(8 * self.pointers) + self.last)
+        base = ffi.cast("char *", ffi.from_buffer(buffer))
+        return buffer, base, ffi.new("void *[]", [base + len(header) + 8 * i for i in range(self.pointers + 1)])
+
+
 def forked() -> DeviceError:
     return DeviceError(
         "this process was forked after its parent had used the GPU, and the driver cannot be inherited",
@@ -48,15 +68,14 @@ class GPU(Device, ABC):
     memory_bytes: int
     compiler: str  # names the compiler and its version, for the kernel cache
 
-    def __init__(self, ordinal: int, count: int, library: str, launcher: str) -> None:
+    def __init__(self, ordinal: int, count: int, library: str, launcher: str, parameters: str) -> None:
         self.ordinal = ordinal
         self.guarded = count > 1  # whether work must be wrapped in `current()`
         self._process = os.getpid()
         os.register_at_fork(after_in_child=lambda: setattr(self, "guarded", True))
         self._library, self._prefix = ctypes.CDLL(library), "hip" if self.kind == "rocm" else "cu"
         # Launches are the hot path, so they skip the vendor's Python binding.
-        signature = f"int(*)(uintptr_t, {'unsigned, ' * 7}uintptr_t, void **, uintptr_t)"
-        self.launch = ffi.cast(signature, ctypes.cast(self._library[launcher], ctypes.c_void_p).value)
+        self.launch = ffi.cast(f"int(*)({parameters})", ctypes.cast(self._library[launcher], ctypes.c_void_p).value)
 
     @abstractmethod
     def _function(self, name: str) -> Any:
@@ -78,6 +97,10 @@ class GPU(Device, ABC):
 
     @abstractmethod
     def compile(self, source: str, headers: dict[str, str], options: list[str]) -> bytes: ...
+
+    @abstractmethod
+    def launcher(self, kernel: Kernel) -> Launch:
+        """It has its own buffer for the arguments, so keep it to one thread."""
 
     def _forget_status(self) -> None:
         """Clear the runtime's last error, if it keeps one, or a framework would take it for its own."""

@@ -7,20 +7,16 @@ name from the declaration in the source, so that Python and C cannot disagree ab
 import contextlib
 import functools
 import re
-import struct
 import threading
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..layouts import ceil_div
-from ..raw import ffi
 from . import files
-from .device import GPU
-
-Launch = Callable[..., None]  # (stream, *pointers)
+from .device import GPU, Kernel
+from .device import Launch as Launch
 
 CACHE_FORMAT = 1
 CACHE_BYTES = 256 << 20
@@ -125,23 +121,12 @@ def _function(device: GPU, variant: Source, name: str) -> int:
 
 def bind(device: GPU, variant: Source, name: str, blocks: int, threads: int, /, **fields: object) -> Launch:
     """A launch with all but the stream and the pointers decided. It has its own buffer, so keep it to one thread."""
-    function, start = _function(device, variant, name), device.launch
     count, layout = _signature(variant.path, name)
     if fields.keys() != set(layout.names or ()):
         raise TypeError(f"{name} takes the fields {layout.names}, not {tuple(fields)}")
     record = np.zeros((), layout)
     for field, value in fields.items():
         record[field] = value
-    buffer = bytearray(8 * count) + record.tobytes()
-    base = ffi.cast("char *", ffi.from_buffer(buffer))
-    parameters = ffi.new("void *[]", [base + 8 * index for index in range(count + 1)])
-    set_pointers = struct.Struct(f"{count}Q").pack_into
     rows = ceil_div(blocks, GRID_WIDTH)
-    width = ceil_div(blocks, rows)
-
-    def launch(stream: int, *pointers: int) -> None:
-        set_pointers(buffer, 0, *pointers)
-        if status := start(function, width, rows, 1, threads, 1, 1, 0, stream, parameters, 0):
-            raise device.failure(f"launching {name}", status)
-
-    return launch
+    grid, function = (ceil_div(blocks, rows), rows), _function(device, variant, name)
+    return device.launcher(Kernel(name, function, grid, threads, count, record.tobytes()))

@@ -3,11 +3,12 @@
 import contextlib
 import ctypes
 import functools
+import struct
 from collections.abc import Iterator
 from typing import Any
 
 from ..errors import DeviceError, LibraryNotFoundError
-from .device import GPU, forked, run_compiler
+from .device import GPU, Kernel, Launch, forked, run_compiler
 
 DRIVER = "libcuda.so.1"
 NOT_INITIALIZED, NO_DEVICE = 3, (34, 100)  # from cuInit: after a fork; with a stub library, or no device
@@ -53,7 +54,7 @@ class NVIDIA(GPU):
     wave = 32
 
     def __init__(self, ordinal: int, count: int) -> None:
-        super().__init__(ordinal, count, DRIVER, "cuLaunchKernel")
+        super().__init__(ordinal, count, DRIVER, "cuLaunchKernelEx", "char *, uintptr_t, void **, uintptr_t")
         self.name = _cuda().cuDeviceGetName(256, ordinal)[1].partition(b"\0")[0].decode()
         self.arch = f"sm_{self._attribute('COMPUTE_CAPABILITY_MAJOR')}{self._attribute('COMPUTE_CAPABILITY_MINOR')}"
         self.multiprocessors = self._attribute("MULTIPROCESSOR_COUNT")
@@ -101,6 +102,20 @@ class NVIDIA(GPU):
             return int(self.call("PointerGetAttribute", attribute, pointer))
         except DeviceError:
             return None
+
+    def launcher(self, kernel: Kernel) -> Launch:
+        # A CUlaunchConfig: the grid, the block, shared bytes, the stream at 32, and no attributes. With the arguments
+        # right behind it, one call fills in the stream and the pointers.
+        buffer, config, arguments = kernel.arguments(struct.pack("6I32x", *kernel.grid, 1, kernel.threads, 1, 1))
+        fill = functools.partial(struct.Struct(f"Q16x{kernel.pointers}Q").pack_into, buffer, 32)
+        start, function = self.launch, kernel.function
+
+        def launch(*stream_and_pointers: int) -> None:
+            fill(*stream_and_pointers)
+            if status := start(config, function, arguments, 0):
+                raise self.failure(f"launching {kernel.name}", status)
+
+        return launch
 
     def compile(self, source: str, headers: dict[str, str], options: list[str]) -> bytes:
         return compile_for(self.arch, source, headers, options)

@@ -101,7 +101,7 @@ def fits(problem: Convolution) -> bool:
 
 
 def tilings(problem: Convolution, device: GPU) -> list[Tiling]:
-    """Best first, by a rough model: a tile takes as long as its sums and its edges, and the GPU takes them in rounds."""
+    """Best first, by a rough model: a tile costs its area and its edges, and the GPU takes tiles in rounds."""
     gemm = as_gemm(problem)
 
     def cost(tiling: Tiling) -> float:

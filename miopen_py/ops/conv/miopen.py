@@ -106,6 +106,8 @@ def _fusable(problem: Convolution) -> bool:
     """Whether a fusion plan can say this problem. Compiling it tells whether MIOpen has a kernel."""
     if problem.groups > 1:  # its direct fused kernel accepts groups, ignores them, and reads past the weights
         return False
+    if problem.channels_last and problem.x.shape[1] == 1:  # it can deduce two layouts here, and crash compiling
+        return False
     shaped = problem.direction == FORWARD and len(problem.axes) <= 2 and problem.has_epilogue and not problem.residual
     return shaped and problem.dtype != DType.int8 and problem.activation.kind in ("identity", "relu", "leaky_relu")
 
