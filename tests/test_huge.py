@@ -27,9 +27,8 @@ def x(request):
 
 
 def ends(tensor):
-    return (
-        torch.cat([tensor[:2], tensor[-2:]]).double().contiguous()
-    )  # its channels-last avg_pool gradient drops the padding
+    """Contiguous, since PyTorch 2.11's channels-last gradient of average pooling leaves out the padding."""
+    return torch.cat([tensor[:2], tensor[-2:]]).double().contiguous()
 
 
 def on_our_kernel(op, *arguments, kernel="", **keywords):
