@@ -93,7 +93,9 @@ def beside_pytorch():
     x, w, s = (torch.randn(shape, device="cuda") for shape in ((1, 8, 8, 8), (8, 8, 3, 3), (8, 64)))
     names = {"mi": mi, "torch": torch, "F": torch.nn.functional, "x": x, "w": w, "s": s, "plan": mi.plan(mi.softmax, s)}
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}")
+    names["y"] = torch.empty_like(s)
     pairs = [("F.conv2d(x, w)", "mi.conv2d(x, w)"), ("torch.softmax(s, -1)", "plan(s)")]
+    pairs += [("torch.softmax(s, -1, out=y)", "plan(s, out=y)")]
     met = [compare(row(peer, names), row(ours, names, 1), between=torch.cuda.synchronize) for peer, ours in pairs]
     return all(met)
 

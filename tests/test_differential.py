@@ -23,8 +23,16 @@ def pytest_generate_tests(metafunc):
 
 
 class Draw(random.Random):
+    long_axes = 2  # that a case may have: kernels change their strategy with size
+
     def length(self):
-        return self.choice([1, 1, 2, 3, 4, 5, 7, 8, 9, 16])
+        return self.choice([1, 1, 2, 3, 4, 5, 7, 8, 9, 16]) + self.extra()
+
+    def extra(self):
+        if self.long_axes and self.random() < 0.12:
+            self.long_axes -= 1
+            return self.choice([16, 24, 31, 48, 63, 128])
+        return 0
 
     def each(self, count, *choices):
         return tuple(self.choice(choices) for _ in range(count))
@@ -71,7 +79,7 @@ def convolution(draw):
     padding = draw.each(rank, 0, 0, 1, 2, 4)
     pairs = tuple((pad, draw.choice([pad] * 7 + [0, 3])) for pad in padding)
     lengths = [
-        max(d * (k - 1) + 1 - sum(p), 1) + draw.choice([0, 0, 1, 2, 5])
+        max(d * (k - 1) + 1 - sum(p), 1) + draw.choice([0, 0, 1, 2, 5]) + draw.extra()
         for k, d, p in zip(window, dilation, pairs, strict=True)
     ]
     x = draw.array((draw.choice([1, 2, 3]), channels * groups, *lengths), dtype)
@@ -132,7 +140,9 @@ def batch_norm(draw):
 def pooling(draw):
     rank, dtype, kind = draw.randint(1, 3), draw.choice(FLOATS), draw.choice(["max", "avg"])
     window = draw.each(rank, 1, 2, 2, 3, 3, 5)
-    x = draw.array((draw.choice([1, 2]), draw.length(), *(k + draw.choice([0, 1, 2, 5]) for k in window)), dtype)
+    x = draw.array(
+        (draw.choice([1, 2]), draw.length(), *(k + draw.choice([0, 1, 2, 5]) + draw.extra() for k in window)), dtype
+    )
     given = {"stride": draw.each(rank, 1, 2, 3), "padding": tuple(draw.randint(0, k // 2) for k in window)}
     given |= {"ceil_mode": draw.random() < 0.2} | ({"count_include_pad": draw.flag()} if kind == "avg" else {})
 

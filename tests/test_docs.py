@@ -16,7 +16,7 @@ def examples(page):
 
 @pytest.mark.vgpu
 @pytest.mark.once
-@pytest.mark.parametrize("page", filter(examples, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
 def test_the_examples_run(page, tmp_path):
     python(code="\n".join(examples(page)), cwd=tmp_path)
 

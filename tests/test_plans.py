@@ -189,6 +189,18 @@ def test_a_lent_handle_keeps_its_stream_and_stays_its_owners():
 
 
 @pytest.mark.vgpu
+def test_the_threads_handle_is_not_left_on_a_destroyed_stream():
+    def in_a_new_thread():
+        with control.stream() as stream:
+            mi.softmax(X, stream=stream, backend="miopen")
+        return mi.Handle.current().stream, mi.softmax(X, backend="miopen")
+
+    stream, result = ThreadPoolExecutor(1).submit(in_a_new_thread).result()
+    assert stream == 0
+    assert_close(result, SOFTMAX)
+
+
+@pytest.mark.vgpu
 def test_streams_of_any_kind():
     from hip import hip
 

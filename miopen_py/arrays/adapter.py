@@ -30,8 +30,8 @@ class Adapter:
         """What gives the address of an array that differs from this one in nothing else, and 0 for any other."""
         read = type(self).read
         assert read
-        form = read(array)[0]
-        return lambda other: found[1] if (found := read(other))[0] == form else 0
+        kind, form = type(array), read(array)[0]
+        return lambda other: found[1] if type(other) is kind and (found := read(other))[0] == form else 0
 
     def stream_getter(self, device: GPU) -> Callable[[], int] | None:
         """What tells the framework's current stream, if it has one."""

@@ -64,9 +64,9 @@ def write(
             unpack.append(f"f{index}, {p} = {a}._key")
             checks.append(f"f{index} is form{index} and {a}._memory.uses is None")
         else:
-            names |= {f"type{index}": type(operand), f"match{index}": adapter.matcher(operand)}
-            unpack.append(f"{p} = type({a}) is type{index} and match{index}({a})")
-            checks.append(f"{p} and {p} % {ALIGNMENT} == {view(operand).pointer % ALIGNMENT}")
+            names[f"match{index}"] = adapter.matcher(operand)
+            unpack.append(f"{p} = match{index}({a})")
+            checks.append(f"{p} and {p} & {ALIGNMENT - 1} == {view(operand).pointer % ALIGNMENT}")
     for number, (i, j, low, high) in enumerate(suspects):
         names |= {f"low{number}": low, f"high{number}": high}
         checks.append(f"not low{number} < p{j} - p{i} < high{number}")

@@ -37,7 +37,9 @@ class Handle:
     def current(cls, device: object = None) -> "Handle":
         """The handle that the ops use in this thread for `device`."""
         handle = thread_handle(_amd(device))
-        handle._private, handle._stream = False, -1
+        if handle._private:
+            handle.stream = 0  # the ops leave it on their last stream, which may have been destroyed since
+            handle._private, handle._stream = False, -1
         return handle
 
     @classmethod

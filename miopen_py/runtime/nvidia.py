@@ -109,9 +109,14 @@ class NVIDIA(GPU):
         buffer, config, arguments = kernel.arguments(struct.pack("6I32x", *kernel.grid, 1, kernel.threads, 1, 1))
         fill = functools.partial(struct.Struct(f"Q16x{kernel.pointers}Q").pack_into, buffer, 32)
         start, function = self.launch, kernel.function
+        filled: tuple[int, ...] = ()
 
         def launch(*stream_and_pointers: int) -> None:
-            fill(*stream_and_pointers)
+            nonlocal filled
+            if stream_and_pointers != filled:  # in a loop, caching allocators hand out the same addresses again
+                filled = ()
+                fill(*stream_and_pointers)
+                filled = stream_and_pointers
             if status := start(config, function, arguments, 0):
                 raise self.failure(f"launching {kernel.name}", status)
 
