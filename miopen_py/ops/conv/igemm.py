@@ -109,10 +109,9 @@ def tilings(problem: Convolution, device: GPU) -> list[Tiling]:
         rounds = blocks if gemm.direction == WEIGHTS else ceil_div(blocks, device.multiprocessors)
         return rounds * (tiling.m * tiling.n + 64 * (tiling.m + tiling.n))
 
-    # Gathering in small pieces takes registers for each piece, so then the tile is kept short on that side.
-    narrow = _widths(problem)[gemm.direction == DATA] * problem.dtype.itemsize < 4
-    allowed = [tiling for tiling in TILINGS if not narrow or tiling[gemm.direction == WEIGHTS] <= 64]
-    return sorted(allowed, key=cost)
+    # Each piece that a thread gathers takes registers, so small pieces leave room for only the smallest tile.
+    width = _widths(problem)[gemm.direction == DATA]
+    return [Tiling(64, 64)] if width == 1 or width * problem.dtype.itemsize < 4 else sorted(TILINGS, key=cost)
 
 
 def _widths(problem: Convolution) -> tuple[int, int]:
