@@ -121,7 +121,7 @@ class Finder:
         )
         handle, native, nbytes = self.handle, self.handle.native, size[0]
         arguments = ffi.new("miopenTensorArgument_t[3]", [[IDS[name]] for name in self._order])
-        words = ffi.cast("uintptr_t *", arguments)  # each argument is an id, a descriptor and an address
+        words = memoryview(ffi.buffer(arguments)).cast("Q")  # each argument is an id, a descriptor and an address
 
         def run(stream: int, a: int, b: int, bias: int, residual: int, out: int, workspace: int = 0) -> None:
             words[2], words[5], words[8] = a, b, out
