@@ -124,7 +124,13 @@ def variant(problem: Convolution, device: GPU, tiling: Tiling, tf32: bool) -> ke
     gemm, (x_width, y_width) = as_gemm(problem), _widths(problem)
     # Four waves read shared memory less than eight, but need registers that narrow loads and RDNA cannot spare.
     waves = 4 if device.wave == 64 or (device.kind == "cuda" and x_width == y_width == 8) else 8
-    waves_n = 1 if tiling.n == 32 else 4 if waves == 8 and tiling.n >= tiling.m else 2
+    if (
+        waves == 8
+        and device.kind == "rocm"
+        and (x_width, y_width)[gemm.direction == DATA] * problem.dtype.itemsize == 1
+    ):
+        waves = 16  # single bytes are so many that each thread must gather fewer
+    waves_n = 1 if tiling.n == 32 else 4 if waves >= 8 and tiling.n >= tiling.m else 2
     far = max(problem.x.size, problem.y.size, problem.w.size) > INT_MAX
     return plain.variant(
         problem,
