@@ -88,7 +88,7 @@ def _cold(request: Any, operands: tuple[Any, ...], stream: Any, workspace: Any) 
         if isinstance(home, GPU) and any(o is not None and not adapter_for(o).read for o in operands):
             return _through_device_arrays(request, count, operands, views, queue, stream, workspace)
         require_outs_fit(call, [view and view.descriptor for view in views])
-        overlap.check(call.problem, launch.names(call, len(views)), views)
+        overlap.check(call.problem, call.op.operand_names(len(views)), views)
         device, like = (plan.device, plan._choice) if plan else (device_for(home, operands[0], options), None)
         if not isinstance(home, GPU):
             runner = choice_for(call, device, options, None, like).runner
@@ -131,13 +131,13 @@ def _viewed(op: Operation, operands: Sequence[Any], stream: Any, options: Option
 def require_outs_fit(call: Call, tensors: Sequence[TensorDescriptor | None]) -> None:
     """`tensors` are the call's own, and then those of `out`, if any."""
     count = len(call.tensors)
-    for name, given, wanted in zip(launch.names(call, len(tensors))[count:], tensors[count:], call.problem.outputs):  # noqa: B905
+    for name, given, wanted in zip(call.op.operand_names(len(tensors))[count:], tensors[count:], call.problem.outputs):  # noqa: B905
         assert given
         require_like(name, given, wanted.shape, wanted.dtype)
 
 
 def one_device(call: Call, views: Sequence[View | None]) -> Device:
-    places = {view.device: name for name, view in zip(launch.names(call, len(views)), views, strict=True) if view}
+    places = {view.device: name for name, view in zip(call.op.operand_names(len(views)), views, strict=True) if view}
     if len(places) > 1:
         where = " and ".join(f"{name} is on {device}" for device, name in places.items())
         raise DeviceError(

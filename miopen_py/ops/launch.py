@@ -135,7 +135,7 @@ def prepare(
         )
         if offsets not in safe:
             with blaming(call.op, lambda: describe(call, operands, views_of(operands))):
-                verdict = overlap.check(problem, names(call, len(operands)), views_of(operands))
+                verdict = overlap.check(problem, call.op.operand_names(len(operands)), views_of(operands))
             safe.clear()
             safe[offsets] = verdict
         return safe[offsets]
@@ -160,14 +160,10 @@ def named_views(op: Operation, operands: Sequence[Any], stream: int = 0) -> list
     return views
 
 
-def names(call: Call, count: int) -> list[str]:
-    return call.op.operand_names(count)
-
-
 def describe(call: Call, operands: Sequence[Any], views: Sequence[View | None]) -> dict[str, str]:
     return {
         name: f"{view.descriptor}, {type(operand).__module__.partition('.')[0]} on {view.device}"
-        for name, operand, view in zip(names(call, len(operands)), operands, views, strict=True)
+        for name, operand, view in zip(call.op.operand_names(len(operands)), operands, views, strict=True)
         if view
     }
 

@@ -48,7 +48,7 @@ class Plan:
         have = tuple(v.descriptor if v else operand for v, operand in zip(views, operands, strict=True))
         self._call = call = Call(op, have[: len(arrays)], frozen(parameters))
         self._options = options = settings.thread.options.resolved(common["backend"])
-        names = launch.names(call, len(operands))
+        names = call.op.operand_names(len(operands))
         with blaming(op, lambda: {name: str(tensor) for name, tensor in zip(names, have, strict=True) if tensor}):
             self.outputs = call.problem.outputs
             dispatch.require_outs_fit(call, have)

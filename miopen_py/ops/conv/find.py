@@ -6,7 +6,6 @@ from typing import Any
 
 from ... import raw
 from ...descriptors import ConvolutionDescriptor
-from ...descriptors.tensor import in_layout
 from ...errors import MIOpenError
 from ...raw import binding, ffi
 from ...runtime.handle import c_call, on_stream
@@ -39,12 +38,7 @@ class Finder:
     def __init__(self, problem: Convolution, context: Context) -> None:
         axes = problem.padded_axes(2)  # MIOpen has no 1-D convolution
         self.problem, self.context, self.handle = problem, context, context.handle
-        self.tensors = {
-            name: in_layout(
-                (*tensor.shape[:2], *[1] * (4 - tensor.ndim), *tensor.shape[2:]), tensor.dtype, problem.channels_last
-            )
-            for name, tensor in zip("xwy", (problem.x, problem.w, problem.y), strict=True)
-        }
+        self.tensors = problem.padded_tensors(2)
         self.convolution = ConvolutionDescriptor(
             padding=[axis.pad for axis in axes],
             stride=[axis.stride for axis in axes],

@@ -110,8 +110,8 @@ def tilings(problem: Convolution, device: GPU) -> list[Tiling]:
         return rounds * (tiling.m * tiling.n + 64 * (tiling.m + tiling.n))
 
     # Each piece that a thread gathers takes registers, so small pieces leave room for only the smallest tile.
-    width = _widths(problem)[gemm.direction == DATA]
-    return [Tiling(64, 64)] if width == 1 or width * problem.dtype.itemsize < 4 else sorted(TILINGS, key=cost)
+    small = _gathered_bytes(problem) < max(4, 2 * problem.dtype.itemsize)
+    return [Tiling(64, 64)] if small else sorted(TILINGS, key=cost)
 
 
 def _widths(problem: Convolution) -> tuple[int, int]:
@@ -120,15 +120,16 @@ def _widths(problem: Convolution) -> tuple[int, int]:
     return math.gcd(widest, gemm.channels, *gemm.x_steps), math.gcd(widest, gemm.filters)
 
 
+def _gathered_bytes(problem: Convolution) -> int:
+    """The size of each piece that the window gathers: of y for DATA, and otherwise of x."""
+    return _widths(problem)[problem.direction == DATA] * problem.dtype.itemsize
+
+
 def variant(problem: Convolution, device: GPU, tiling: Tiling, tf32: bool) -> kernels.Source:
     gemm, (x_width, y_width) = as_gemm(problem), _widths(problem)
     # Four waves read shared memory less than eight, but need registers that narrow loads and RDNA cannot spare.
     waves = 4 if device.wave == 64 or (device.kind == "cuda" and x_width == y_width == 8) else 8
-    if (
-        waves == 8
-        and device.kind == "rocm"
-        and (x_width, y_width)[gemm.direction == DATA] * problem.dtype.itemsize == 1
-    ):
+    if waves == 8 and device.kind == "rocm" and _gathered_bytes(problem) == 1:
         waves = 16  # single bytes are so many that each thread must gather fewer
     waves_n = 1 if tiling.n == 32 else 4 if waves >= 8 and tiling.n >= tiling.m else 2
     far = max(problem.x.size, problem.y.size, problem.w.size) > INT_MAX

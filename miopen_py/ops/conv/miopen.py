@@ -81,9 +81,8 @@ def routes(problem: Convolution | BiasGradient, context: Context) -> Iterator[Ro
                 found.update(finder.find(search=False, workspace_bytes=listed[solver]))
         runner = found.get(solver) or finder.immediate(solver)
         runner = problem.with_own_operands(_with_epilogue(problem, context, runner) if problem.has_epilogue else runner)
-        return (
-            context.probed(problem, runner) if solvers.name_of(solver).startswith("Gemm") else runner
-        )  # compiles late
+        compiles_when_first_run = solvers.name_of(solver).startswith("Gemm")
+        return context.probed(problem, runner) if compiles_when_first_run else runner
 
     offered = list(dict.fromkeys([*found, *listed, *([wanted] if wanted else [])]))
     for solver in offered:  # the naive solver stands before another only where MIOpen has measured it to be faster

@@ -2,9 +2,9 @@
 
 import math
 
-from ...descriptors.tensor import TensorDescriptor, in_layout
+from ...descriptors.tensor import TensorDescriptor
 from ...dtypes import HALVES, DType
-from ...layouts import Ints, ceil_div, power_of_two
+from ...layouts import ceil_div, power_of_two
 from ...runtime import GPU, kernels
 from ..problem import Runner
 from .problem import WEIGHTS, BiasGradient, Convolution
@@ -28,10 +28,6 @@ def total_dtype(dtype: DType) -> DType:
 
 
 def convolution(problem: Convolution, device: GPU) -> Runner:
-    def strides(tensor: TensorDescriptor) -> Ints:
-        shape = (*tensor.shape[:2], *[1] * (5 - tensor.ndim), *tensor.shape[2:])
-        return in_layout(shape, tensor.dtype, problem.channels_last).strides
-
     count, pixels = problem.outputs[0].size, problem.y.size // max(problem.y.shape[1], 1)
     team = min(power_of_two(ceil_div(pixels, 64)), THREADS) if problem.direction == WEIGHTS else 1
     launch = kernels.bind(
@@ -41,9 +37,7 @@ def convolution(problem: Convolution, device: GPU) -> Runner:
         ceil_div(count * team, THREADS),
         THREADS,
         axes=list(problem.padded_axes(3)),
-        x=strides(problem.x),
-        w=strides(problem.w),
-        y=strides(problem.y),
+        **{name: tensor.strides for name, tensor in problem.padded_tensors(3).items()},
         count=count,
         batch=problem.x.shape[0],
         channels=problem.w.shape[1],

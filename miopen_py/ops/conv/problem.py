@@ -77,6 +77,14 @@ class Convolution(Problem):
     def padded_axes(self, count: int) -> tuple[Axis, ...]:
         return (*[Axis()] * (count - len(self.axes)), *self.axes)
 
+    def padded_tensors(self, count: int) -> dict[str, TensorDescriptor]:
+        """x, w and y, with the same axes of length 1 in front as `padded_axes` has."""
+        ones, tensors = [1] * (count - len(self.axes)), {"x": self.x, "w": self.w, "y": self.y}
+        return {
+            name: in_layout((*tensor.shape[:2], *ones, *tensor.shape[2:]), tensor.dtype, self.channels_last)
+            for name, tensor in tensors.items()
+        }
+
     def with_own_operands(self, runner: Runner) -> Runner:
         """Fit a runner of (first, second, bias, residual, result) to an op that has fewer operands."""
         run, count, absent = runner.run, len(self.inputs), (0,) * (4 - len(self.inputs))
