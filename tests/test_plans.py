@@ -81,6 +81,12 @@ def test_the_shortcut_hands_over_overlaps_and_other_streams():
         assert_close(plan(plan(x, stream=side)), torch.softmax(SOFTMAX, -1))
 
 
+@pytest.mark.parametrize("empty", [lambda n: torch.empty(n, dtype=torch.uint8), lambda n: np.empty(n, np.uint8)])
+def test_a_workspace_of_a_dtype_that_miopen_lacks_is_judged_by_its_strides(empty):
+    assert not dispatch.launch._has_gaps(empty(64))
+    assert dispatch.launch._has_gaps(empty(64)[::2])
+
+
 def test_arrays_in_order_or_by_name():
     op, arrays, parameters = sample("conv")
     x, weight, _, residual = arrays.values()

@@ -173,6 +173,17 @@ def _is_packed(tensor: TensorDescriptor) -> bool:
     return tensor.layout != "strided"
 
 
+def _has_gaps(array: Any) -> bool:
+    try:
+        return not _is_packed(view(array).descriptor)
+    except DTypeError:  # the usual workspace is uint8, which no descriptor can say, so its framework is asked
+        if hasattr(array, "is_contiguous"):
+            return not array.is_contiguous()
+        if hasattr(array, "flags"):
+            return not array.flags.c_contiguous
+        raise
+
+
 def _lent(workspace: Any, needed: int, device: GPU, tensors: Tensors, pointers: list[int]) -> int:
     """The address of a caller's workspace: a packed array of any dtype, or a pointer."""
     try:
@@ -187,7 +198,7 @@ def _lent(workspace: Any, needed: int, device: GPU, tensors: Tensors, pointers: 
             )
         if isinstance(workspace, DeviceArray) and workspace._key[0].readonly:
             raise ShapeError("workspace is read-only", "Pass a writable array.")
-        if hasattr(workspace, "shape") and not _is_packed(view(workspace).descriptor):
+        if hasattr(workspace, "shape") and _has_gaps(workspace):
             raise ShapeError("workspace has gaps, or repeated or reversed elements", "Pass a packed array.")
         locate(bytes_tensor(needed), pointer, device)
         for i, _, low, high in overlap.suspects((*tensors, bytes_tensor(needed)), [len(tensors)]):
