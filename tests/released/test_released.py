@@ -1,0 +1,56 @@
+"""What a release gave its users still works: its names, their signatures, and the files that it wrote."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from support import GPU
+from surface import surface
+
+import miopen_py as mi
+
+HERE = Path(__file__).parent
+POSITIONAL = ("POSITIONAL_ONLY", "POSITIONAL_OR_KEYWORD")
+
+
+@pytest.mark.parametrize("record", sorted(HERE.glob("*-api.json")), ids=lambda path: path.name)
+def test_every_name_is_there_and_takes_the_same_calls(record):
+    released, today = json.loads(record.read_text()), surface()
+    assert released.keys() - today.keys() == set()
+    for name, before in released.items():
+        if before is not None:
+            now = today[name]
+            positional = [parameter for parameter in before if parameter[1] in POSITIONAL]
+            assert now[: len(positional)] == positional, name
+            assert [parameter for parameter in before if parameter not in now] == [], name
+            assert all(default is not None for *_, default in (p for p in now if p not in before)), name
+
+
+def tuned_problems():
+    """For each line of the tuning file: the call, and its options."""
+    x, w, y = (mi.TensorDescriptor(shape, "float32") for shape in ((2, 8, 6, 6), (8, 8, 3, 3), (2, 8, 4, 4)))
+    w_last, y_last = (mi.TensorDescriptor(tensor.shape, "bfloat16", layout="NHWC") for tensor in (w, y))
+    limits = {"deterministic": True, "workspace_limit": 1 << 20, "exclude": ["conv_plain"]}
+    return [
+        (mi.conv2d, (x, w), {}, {}),
+        (mi.conv2d, (x, w, mi.TensorDescriptor((8,), "float32")), {"activation": "relu"}, {"backend": "miopen"}),
+        (mi.conv_backward_data, (y_last, w_last, x.shape), {}, {"backend": "hip"}),
+        (mi.conv_backward_weights, (y, x, w.shape), {}, limits),
+    ]
+
+
+@pytest.mark.vgpu
+def test_the_first_releases_tuning_file_is_obeyed_and_left_as_it_is(tmp_path, monkeypatch, cold):
+    if (GPU.arch, mi.raw.binding.version()) != ("gfx942", (3, 4, 0)):
+        pytest.skip("the file was written for gfx942 and MIOpen 3.4.0")
+    original = HERE / "0.1.0-tuning.jsonl"
+    copy = shutil.copy(original, tmp_path)
+    monkeypatch.setenv("MIOPEN_PY_TUNING_FILE", copy)
+    entries = map(json.loads, original.read_text().splitlines()[1:])
+    for (op, arguments, keywords, options), entry in zip(tuned_problems(), entries, strict=True):
+        with mi.options(**options):
+            plan = mi.plan(op, *arguments, **keywords)
+        assert (plan.backend, plan.kernel) == (entry["backend"], entry["kernel"])
+        assert "tuning file" in plan.reason
+    assert Path(copy).read_bytes() == original.read_bytes()
