@@ -6,7 +6,7 @@ import numpy as np
 
 import miopen_py as mi
 
-HELPERS = os.pathsep.join(os.path.join(os.path.dirname(__file__), name) for name in ("", "vgpu"))  # as a PYTHONPATH
+HELPERS = os.pathsep.join(os.path.join(os.path.dirname(__file__), name) for name in ("", "../vgpu"))  # as a PYTHONPATH
 X, Y, C = (2, 4, 6, 6), (2, 4, 3, 3), (4,)
 
 

@@ -14,7 +14,7 @@ import torch
 import miopen_py as mi
 from miopen_py import layouts, runtime
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 VGPU = ROOT / "tests/vgpu/vgpu"
 VIRTUAL = "VGPU_ARCH" in os.environ
 GPU = next(iter(runtime.survey().gpus), None)

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import support
 import torch
+from samples import HELPERS
 from support import assert_close
 from torch import nn
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -214,7 +215,8 @@ def train_as_rank(rank, folder):
 def test_two_ranks_train_a_converted_model_to_the_same_weights(tmp_path):
     def start(rank):
         backend = "hip" if support.GPU else "reference"
-        support.python(__file__, str(rank), tmp_path, env={"GLOO_SOCKET_IFNAME": "lo", "MIOPEN_PY_BACKEND": backend})
+        env = {"GLOO_SOCKET_IFNAME": "lo", "MIOPEN_PY_BACKEND": backend, "PYTHONPATH": HELPERS}
+        support.python(__file__, str(rank), tmp_path, env=env)
 
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(start, range(2)))

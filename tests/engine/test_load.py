@@ -53,7 +53,7 @@ def test_idle_memory_is_bounded(bound, value, monkeypatch):
 
 @pytest.mark.once
 def test_memory_stays_flat_over_many_shapes():
-    done = python(ROOT / "tests/load.py", "6000", "1500", "50", env={"VGPU_SKIP_KERNELS": 1})
+    done = python(ROOT / "tests/engine/load.py", "6000", "1500", "50", env={"VGPU_SKIP_KERNELS": 1})
     _, early, *_, late = map(json.loads, done.stdout.splitlines())
     assert late["objects"] - early["objects"] < 900  # the shapes between them
     assert late["host_bytes"] - early["host_bytes"] < 4 << 20

@@ -1,6 +1,6 @@
 """Many calls over many shapes, with the memory in use after each fifth of them, as JSON lines.
 
-    VGPU_SKIP_KERNELS=1 tests/vgpu/vgpu python tests/load.py 100000 5000
+    VGPU_SKIP_KERNELS=1 tests/vgpu/vgpu python tests/engine/load.py 100000 5000
 
 A third number lowers the size of the caches, so that a short run overflows them too.
 """
@@ -14,7 +14,7 @@ from pathlib import Path
 import miopen_py as mi
 from miopen_py.ops import dispatch
 
-sys.path.append(str(Path(__file__).with_name("vgpu")))
+sys.path.append(str(Path(__file__).parents[1] / "vgpu"))
 import control
 
 calls, shapes, *most = map(int, sys.argv[1:])
