@@ -1,38 +1,54 @@
-"""MIOpen says why a call failed only on stderr. This moves that text into the exception."""
+"""MIOpen says why a call failed only by printing it. This moves that line into the exception."""
 
-import contextlib
-import os
 import re
-import threading
-from collections.abc import Iterator
 
 from ..errors import MIOpenError
-from .process import nameless_file
+from . import cerr
 
-_ERROR = re.compile(rb"^MIOpen Error: (?:\S*:\d+: )?(.*)\n?", re.MULTILINE)
-_COMPILER = re.compile(rb"\berror: .*")
-_one_at_a_time = threading.RLock()
+MAX_CAUSE_LENGTH = 500
+
+_PREFIX = b"MIOpen Error: "
+_ERROR_LINE = re.compile(_PREFIX + rb"(?:\S*:\d+: )?(.*)\n?")
+_COMPILER_ERROR = re.compile(rb"\berror: .*")
 
 
-@contextlib.contextmanager
-def explained() -> Iterator[None]:
-    """Hold back stderr; add MIOpen's error lines to a MIOpenError from the block, and pass the rest on."""
-    with _one_at_a_time, nameless_file() as held:
-        stderr, failure = os.dup(2), None
-        try:
-            os.dup2(held.fileno(), 2)
-            yield
-        except MIOpenError as error:
-            failure = error
-            raise
-        finally:
-            os.dup2(stderr, 2)
-            held.seek(0)
-            text = held.read()
-            if failure:
-                lines = dict.fromkeys(line.strip() for line in _COMPILER.findall(text)[:1] + _ERROR.findall(text))
-                if said := b"; ".join(filter(None, lines)).decode(errors="replace"):
-                    failure.rule += f" ({said[:500]})"
-                text = _ERROR.sub(b"", text)
-            with contextlib.suppress(OSError), open(stderr, "wb") as original:
-                original.write(text)
+class explained:
+    """A block in which MIOpen's error lines join the MIOpenError that it raises. If it raises none, they are printed.
+
+    MIOpen writes such a line just before it returns. Everything else reaches stderr as it is written.
+    """
+
+    interruption: BaseException | None = None
+    _kept = b""
+    _compiler_error = b""
+
+    def __enter__(self) -> None:
+        self._tap = cerr.tap()
+        if self._tap:
+            self._tap.add(self)
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if not self._tap:
+            return
+        self._tap.remove(self)
+        if isinstance(error, MIOpenError):
+            if (cause := self._cause()) not in error.rule:
+                error.rule += f" ({cause})"
+            self._kept = _ERROR_LINE.sub(b"", self._kept)
+        if self._kept:
+            self._tap.pass_on(self._kept)
+        if self.interruption:
+            raise self.interruption
+
+    def keeps(self, text: bytes) -> bool:
+        within_line = bool(self._kept) and not self._kept.endswith(b"\n")
+        if within_line or text.startswith(_PREFIX):
+            self._kept += text
+            return True
+        if not self._compiler_error and (found := _COMPILER_ERROR.search(text)):
+            self._compiler_error = found[0]
+        return False
+
+    def _cause(self) -> str:
+        lines = dict.fromkeys(line.strip() for line in [self._compiler_error, *_ERROR_LINE.findall(self._kept)])
+        return b"; ".join(filter(None, lines)).decode(errors="replace")[:MAX_CAUSE_LENGTH]

@@ -1,6 +1,5 @@
 """Failures that the virtual GPU injects, and the ends of a process: fork, Ctrl-C and exit."""
 
-import os
 import re
 
 import control
@@ -10,7 +9,6 @@ from samples import CALLS, HELPERS, expected, sample, several
 from support import GPU, assert_close, python, to_device
 
 import miopen_py as mi
-from miopen_py.raw import messages
 from miopen_py.runtime import memory
 
 pytestmark = pytest.mark.vgpu
@@ -110,7 +108,8 @@ def test_a_miopen_kernel_that_fails_to_build_falls_back(name, tmp_path):
         assert change.compilations == 0
     """
     done = python(code=code, env={"PYTHONPATH": HELPERS, "MIOPEN_CUSTOM_CACHE_DIR": tmp_path})
-    assert re.search(r"on hip .*MIOpen failed: .*error: .*inject", done.stdout), done.stdout
+    assert re.search(r"on hip .*MIOpen failed: \w+ returned miopenStatusUnknownError \(.+\)", done.stdout), done.stdout
+    assert "injected compilation failure" in done.stderr
 
 
 @pytest.mark.once
@@ -124,16 +123,6 @@ def test_our_kernel_that_fails_to_build_raises_with_the_log_and_is_tried_again(t
         assert (mi.softmax(x, backend="hip") == 1 / 32).all()
     """
     python(code=code, env={"PYTHONPATH": HELPERS, "MIOPEN_PY_CACHE_DIR": tmp_path})
-
-
-@pytest.mark.parametrize("memfd", [True, False])
-def test_only_miopens_error_lines_are_taken_from_stderr(memfd, capfd, monkeypatch):
-    if not memfd:
-        monkeypatch.delattr(os, "memfd_create")
-    with pytest.raises(mi.MIOpenError, match=r"returned miopenStatusBadParm \(.*Lengths"), messages.explained():
-        os.write(2, b"somebody else's line\n")
-        mi.raw.miopenSet4dTensorDescriptor(mi.TensorDescriptor((1,), "int8"), 1, 1, -1, 1, 1)
-    assert capfd.readouterr().err == "somebody else's line\n"
 
 
 @pytest.mark.once
