@@ -10,8 +10,8 @@ import cupy
 from ..descriptors import TensorDescriptor
 from ..errors import DTypeError
 from ..runtime import GPU, Device, gpu
+from ..runtime.kernels import ALIGNMENT
 from .adapter import Adapter, Allocate
-from .device_array import ALIGNMENT
 from .view import View
 
 

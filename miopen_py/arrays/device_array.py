@@ -16,10 +16,9 @@ from ..raw import process
 from ..raw.binding import address
 from ..runtime import CPU, GPU, Device, as_device, as_stream, gpu, memory, survey
 from ..runtime.device import Event
+from ..runtime.kernels import ALIGNMENT
 from . import dlpack
 from .view import Array, View, host_empty, of_numpy
-
-ALIGNMENT = 16  # what a kernel may assume of every pointer
 
 
 class Form:

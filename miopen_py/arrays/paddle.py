@@ -10,8 +10,8 @@ from ..descriptors import TensorDescriptor
 from ..errors import DeviceError, DTypeError
 from ..layouts import memory_order
 from ..runtime import CPU, GPU, Device, as_stream, gpu
+from ..runtime.kernels import ALIGNMENT
 from .adapter import Adapter, Allocate
-from .device_array import ALIGNMENT
 from .view import View
 
 

@@ -10,8 +10,8 @@ import torch
 from ..descriptors import TensorDescriptor
 from ..errors import DeviceError, DTypeError
 from ..runtime import CPU, GPU, Device, gpu
+from ..runtime.kernels import ALIGNMENT
 from .adapter import Adapter, Allocate
-from .device_array import ALIGNMENT
 from .view import View
 
 

@@ -12,7 +12,7 @@ from ..dtypes import DType
 from ..errors import DeviceError
 from ..raw import ffi
 from ..runtime import GPU
-from ..runtime.handle import Handle, thread_handle
+from ..runtime.handle import Handle, for_new_problem
 from ..settings import Options
 from .problem import Problem, Runner
 
@@ -38,7 +38,7 @@ class Context:
 
     @property
     def handle(self) -> Handle:
-        handle = self.options.handle or thread_handle(self.device)
+        handle = self.options.handle or for_new_problem(self.device)
         if handle.device is not self.device:
             raise DeviceError(f"the handle belongs to {handle.device}, but the work is on {self.device}")
         return handle

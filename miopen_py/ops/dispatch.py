@@ -15,8 +15,7 @@ from ..arrays.device_array import borrow, upload
 from ..arrays.view import host_empty, of_numpy
 from ..descriptors import TensorDescriptor
 from ..errors import DeviceError, DTypeError
-from ..runtime import CPU, GPU, Device, as_device, as_stream
-from ..runtime.handle import drop_thread_handles
+from ..runtime import CPU, GPU, Device, as_device, as_stream, handle
 from ..settings import Options
 from . import host, launch, overlap
 from .call import OPERATIONS, Call, Operation, blaming, frozen
@@ -191,7 +190,7 @@ def forget() -> None:
     """Empty this thread's caches, and MIOpen's with them."""
     _caches.launches.clear()
     _caches.choices.clear()
-    drop_thread_handles()
+    handle.forget()
 
 
 def _through_device_arrays(

@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from ..arrays import Adapter, DeviceArray, View, adapter_for, view
-from ..arrays.device_array import ALIGNMENT, locate
+from ..arrays.device_array import locate
 from ..descriptors import TensorDescriptor
 from ..errors import DTypeError, Error, ShapeError
 from ..raw.binding import address
 from ..runtime import GPU, as_stream, memory
 from ..runtime.handle import Handle
+from ..runtime.kernels import ALIGNMENT
 from . import overlap, shortcut, staging
 from .call import Call, Operation, blaming
 from .context import bytes_tensor

@@ -11,8 +11,8 @@ from typing import Any
 
 from ..arrays import DeviceArray, adapter_for, view
 from ..arrays.adapter import Allocate
-from ..arrays.device_array import ALIGNMENT
 from ..runtime import GPU
+from ..runtime.kernels import ALIGNMENT
 
 Shortcut = Callable[[tuple[Any, ...], Any], Any]
 

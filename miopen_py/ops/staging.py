@@ -1,45 +1,13 @@
 """Copies operands to and from the form that a kernel wants, through its workspace."""
 
-import math
 from collections.abc import Collection, Sequence
 
-from ..arrays.device_array import ALIGNMENT
-from ..descriptors.tensor import TensorDescriptor, same_elements
-from ..layouts import ceil_div, round_up
-from ..runtime import GPU, kernels
+from ..arrays.copy import copier
+from ..descriptors.tensor import same_elements
+from ..layouts import round_up
+from ..runtime import GPU
+from ..runtime.kernels import ALIGNMENT
 from .problem import Runner, Tensors
-
-MOST_AXES = 34  # in copy.hip
-
-
-def copier(device: GPU, source: TensorDescriptor, target: TensorDescriptor, misalignment: int = 0) -> kernels.Launch:
-    """`copy(stream, from, to)` between two views of one shape. `misalignment` holds the addresses' low bits."""
-    size = source.dtype.itemsize
-    axes = [(size, 1, 1)]  # length, and both strides in bytes; innermost first, and merged where they run on
-    given = zip(source.shape, source.strides, target.strides, strict=True)
-    for length, read, write in sorted((axis for axis in given if axis[0] > 1), key=lambda axis: abs(axis[2])):
-        inner, inner_read, inner_write = axes[-1]
-        if (read * size, write * size) == (inner * inner_read, inner * inner_write):
-            axes[-1] = (inner * length, inner_read, inner_write)
-        else:
-            axes.append((length, read * size, write * size))
-    unit = math.gcd(ALIGNMENT, misalignment, axes[0][0], *(stride for axis in axes[1:] for stride in axis[1:]))
-    axes = [(axes[0][0] // unit, 1, 1), *((n, read // unit, write // unit) for n, read, write in axes[1:])]
-    axes = [axis for axis in axes if axis[0] > 1]
-    variant, count = kernels.source(__file__, "copy.hip", UNIT=unit), source.nbytes // unit
-    if len(axes) >= 2:
-        rows, columns = axes[0][0], axes[1][0]
-        matrices = count // (rows * columns)
-        transposed = [(rows, columns, 1), (columns, 1, rows), (matrices, rows * columns, rows * columns)]
-        if axes in (transposed, transposed[:2]) and min(rows, columns) >= 8:
-            tile = 64 if unit < 8 else 32
-            blocks = matrices * ceil_div(rows, tile) * ceil_div(columns, tile)
-            return kernels.bind(
-                device, variant, "copy_transposed", blocks, 256, count=matrices, rows=rows, columns=columns
-            )
-    shape, reads, writes = zip(*axes, *[(1, 0, 0)] * (MOST_AXES - len(axes)), strict=True)
-    fields = {"count": count, "rank": len(axes), "shape": shape, "from": reads, "to": writes}
-    return kernels.bind(device, variant, "copy_strided", ceil_div(count, 256), 256, **fields)
 
 
 def to_copy(have: Tensors, want: Tensors, pointers: Sequence[int]) -> list[int]:

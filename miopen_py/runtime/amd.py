@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..errors import DeviceError, LibraryNotFoundError
-from ..raw import loader, process
+from ..raw import ffi, loader, process
 from .device import GPU, Kernel, Launch, run_compiler
 
 DEVICE_MEMORY = (2, 3)  # hipMemoryTypeDevice, hipMemoryTypeManaged
@@ -87,6 +87,7 @@ class AMD(GPU):
     def __init__(self, ordinal: int, count: int) -> None:
         parameters = f"uintptr_t, {'unsigned, ' * 7}uintptr_t, void **, uintptr_t"
         super().__init__(ordinal, count, loader.hip_runtime().path, "hipModuleLaunchKernel", parameters)
+        self._pointer_attributes = self._c_function("hipPointerGetAttributes", "int *, uintptr_t")
         status, properties = _struct(_hip().hipGetDeviceProperties, _hip().hipDeviceProp_t, ordinal)
         if status:
             raise self.failure("hipGetDeviceProperties", status)
@@ -128,15 +129,16 @@ class AMD(GPU):
         return int(_hip().hipGetDevice()[1])
 
     def owner_of(self, pointer: int) -> int | None:
-        status, found = _struct(_hip().hipPointerGetAttributes, _hip().hipPointerAttribute_t, pointer)
-        if status:
+        attributes = ffi.new("int[16]")  # a hipPointerAttribute_t, which starts with the memory's type and its device
+        if self._pointer_attributes(attributes, pointer):
             self._forget_status()
-        return int(found.device) if not status and int(found.type) in DEVICE_MEMORY else None
+            return None
+        return int(attributes[1]) if attributes[0] in DEVICE_MEMORY else None
 
     def launcher(self, kernel: Kernel) -> Launch:
-        name, function, (width, rows), threads, count, _ = kernel
+        name, function, (width, rows), threads, codes, _ = kernel
         buffer, _, arguments = kernel.arguments()
-        fill, start = struct.Struct(f"{count}Q").pack_into, self.launch
+        fill, start = struct.Struct(codes).pack_into, self.launch
 
         def launch(stream: int, *pointers: int) -> None:
             fill(buffer, 0, *pointers)

@@ -14,6 +14,7 @@ from ..raw import ffi
 OUT_OF_MEMORY, NOT_READY = 2, 600  # the same numbers for both vendors
 EVENT_WITHOUT_TIMING = 2
 RELAXED_CAPTURE = 2
+MAX_IDLE_EVENTS = 64
 LEGACY_STREAM, PER_THREAD_STREAM = 1, 2  # another name for the null stream, and a name for a stream in each thread
 
 
@@ -35,24 +36,24 @@ class Device:
 CPU = Device()
 
 
-Launch = Callable[..., None]  # (stream, *pointers)
+Launch = Callable[..., None]  # (stream, *pointers, *doubles)
 
 
 class Kernel(NamedTuple):
-    """All of a launch but its stream and its pointers."""
+    """All of a launch but its stream, its pointers and its doubles."""
 
     name: str
     function: int
     grid: tuple[int, int]
     threads: int
-    pointers: int  # how many come first
+    codes: str  # of the arguments that come first: Q for a pointer, d for a double
     last: bytes  # the struct after them
 
     def arguments(self, header: bytes = b"") -> tuple[bytearray, Any, Any]:
         """A buffer of the header and then the arguments, its address, and the list of their addresses."""
-        buffer = bytearray(header + bytes(8 * self.pointers) + self.last)
+        buffer = bytearray(header + bytes(8 * len(self.codes)) + self.last)
         base = ffi.cast("char *", ffi.from_buffer(buffer))
-        return buffer, base, ffi.new("void *[]", [base + len(header) + 8 * i for i in range(self.pointers + 1)])
+        return buffer, base, ffi.new("void *[]", [base + len(header) + 8 * i for i in range(len(self.codes) + 1)])
 
 
 def forked() -> DeviceError:
@@ -74,8 +75,15 @@ class GPU(Device, ABC):
         self._process = os.getpid()
         os.register_at_fork(after_in_child=lambda: setattr(self, "guarded", True))
         self._library, self._prefix = ctypes.CDLL(library), "hip" if self.kind == "rocm" else "cu"
-        # Launches are the hot path, so they skip the vendor's Python binding.
-        self.launch = ffi.cast(f"int(*)({parameters})", ctypes.cast(self._library[launcher], ctypes.c_void_p).value)
+        self._idle_events: list[int] = []
+        # These are on the path of a warm call, so they skip the vendor's Python binding.
+        self.launch = self._c_function(launcher, parameters)
+        self._record = self._c_function(f"{self._prefix}EventRecord", "uintptr_t, uintptr_t")
+        self._wait = self._c_function(f"{self._prefix}StreamWaitEvent", "uintptr_t, uintptr_t, unsigned")
+        self._is_capturing = self._c_function(f"{self._prefix}StreamIsCapturing", "uintptr_t, int *")
+
+    def _c_function(self, name: str, parameters: str) -> Any:
+        return ffi.cast(f"int(*)({parameters})", ctypes.cast(self._library[name], ctypes.c_void_p).value)
 
     @abstractmethod
     def _function(self, name: str) -> Any:
@@ -148,7 +156,13 @@ class GPU(Device, ABC):
             self.call("StreamSynchronize", stream)
 
     def capturing(self, stream: int) -> bool:
-        return bool(stream and int(self.call("StreamIsCapturing", stream)))
+        if not stream:
+            return False
+        answer = ffi.new("int *")
+        with self.current():
+            if status := self._is_capturing(stream, answer):
+                raise self.failure("StreamIsCapturing", status)
+        return bool(answer[0])
 
     @contextlib.contextmanager
     def outside_capture(self) -> Iterator[None]:
@@ -173,12 +187,23 @@ class Event:
     _handle = 0
 
     def __init__(self, device: GPU, stream: int, timed: bool = False) -> None:
-        self._device = device
-        self._handle = int(device.call("EventCreateWithFlags", 0 if timed else EVENT_WITHOUT_TIMING))
-        device.call("EventRecord", self._handle, stream)
+        self._device, self._timed = device, timed
+        try:
+            self._handle = self._create() if timed else device._idle_events.pop()
+        except IndexError:
+            self._handle = self._create()
+        with device.current():
+            if status := device._record(self._handle, stream):
+                raise device.failure("EventRecord", status)
+
+    def _create(self) -> int:
+        return int(self._device.call("EventCreateWithFlags", 0 if self._timed else EVENT_WITHOUT_TIMING))
 
     def block(self, stream: int) -> None:
-        self._device.call("StreamWaitEvent", stream, self._handle, 0)
+        """Make later work on `stream` wait for this."""
+        with self._device.current():
+            if status := self._device._wait(stream, self._handle, 0):
+                raise self._device.failure("StreamWaitEvent", status)
 
     def done(self) -> bool:
         if status := int(self._device._function("EventQuery")(self._handle)[0]):
@@ -190,7 +215,11 @@ class Event:
         return float(self._device.call("EventElapsedTime", start._handle, self._handle))
 
     def __del__(self) -> None:
-        if self._handle and self._device.alive():
+        if not self._handle:
+            return
+        if not self._timed and len(self._device._idle_events) < MAX_IDLE_EVENTS:
+            self._device._idle_events.append(self._handle)  # a wait that is already queued keeps the old recording
+        elif self._device.alive():
             self._device._function("EventDestroy")(self._handle)
 
 

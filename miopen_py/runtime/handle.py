@@ -1,4 +1,8 @@
-"""MIOpen handles."""
+"""MIOpen handles.
+
+A handle owns the kernels that ran on it, and its caches only grow. So the ops take a new one now and then, and the old
+one is destroyed with the last plan that uses it: unless a graph has captured its kernels, and may replay them.
+"""
 
 import contextlib
 import functools
@@ -12,16 +16,25 @@ from ..errors import DeviceError
 from ..raw import binding, ffi
 from . import GPU, as_device, as_stream
 
-_threads = threading.local()
+MAX_PROBLEMS = 4096  # that the ops plan on one handle
+UNKNOWN_STREAM = -1
 
 
 class Handle:
-    """A `miopenHandle_t`, bound to one AMD GPU. It has no locks, so one thread at a time may use it."""
+    """A `miopenHandle_t`, bound to one AMD GPU. It has no locks, so one thread at a time may use it.
+
+    Args:
+        device: The GPU's ordinal. The default is the thread's current GPU.
+        stream: The stream that MIOpen queues work on: a framework's, or a native handle.
+
+    Raises:
+        DeviceError: There is no such AMD GPU.
+    """
 
     device: GPU
     native: Any
-    _private = False  # whether only the ops hold it, and so know its stream without asking
-    _stream = -1
+    _known_stream = UNKNOWN_STREAM  # it is known only for a handle that the ops alone hold
+    _problems = 0
     _lender: object = None
 
     def __init__(self, device: object = None, stream: object = None) -> None:
@@ -35,12 +48,11 @@ class Handle:
 
     @classmethod
     def current(cls, device: object = None) -> "Handle":
-        """The handle that the ops use in this thread for `device`."""
-        handle = thread_handle(_amd(device))
-        if handle._private:
-            handle.stream = 0  # the ops leave it on their last stream, which may have been destroyed since
-            handle._private, handle._stream = False, -1
-        return handle
+        """This thread's handle for `device`, for calls to `mi.raw`. It starts on the null stream."""
+        gpu = _amd(device)
+        if gpu not in _thread.for_callers:
+            _thread.for_callers[gpu] = Handle(gpu, stream=0)
+        return _thread.for_callers[gpu]
 
     @classmethod
     def from_native(cls, pointer: object, device: object = None) -> "Handle":
@@ -52,19 +64,30 @@ class Handle:
 
     @property
     def stream(self) -> int:
+        """The native handle of the stream that MIOpen queues work on."""
         slot = ffi.new("miopenAcceleratorQueue_t *")
-        raw.miopenGetStream(self.native, slot)
-        return binding.address(slot[0])
+        _call("miopenGetStream", self.native, slot)
+        return int(ffi.cast("uintptr_t", slot[0]))
 
     @stream.setter
     def stream(self, stream: object) -> None:
-        queue = as_stream(stream)
-        self.device.capturing(queue)  # HIP may know that this is no stream, and MIOpen would not ask
+        native_stream = as_stream(stream)
+        self.device.capturing(native_stream)  # HIP may know that this is no stream, and MIOpen would not ask
         with self.device.current():
-            raw.miopenSetStream(self.native, queue)
+            _call("miopenSetStream", self.native, ffi.cast("miopenAcceleratorQueue_t", native_stream))
 
     def __repr__(self) -> str:
         return f"<Handle {binding.address(self.native):#x} on {self.device}>"
+
+
+class _Thread(threading.local):
+    def __init__(self) -> None:
+        self.for_callers: dict[GPU, Handle] = {}
+        self.for_ops: dict[GPU, Handle] = {}
+
+
+_thread = _Thread()
+_captured: set[Handle] = set()  # nothing tells when a graph is destroyed, so these are kept for good
 
 
 def _amd(device: object) -> GPU:
@@ -74,38 +97,49 @@ def _amd(device: object) -> GPU:
     return found
 
 
+def _call(name: str, *arguments: object) -> None:
+    if status := binding.symbol(name)(*arguments):
+        raise binding.failure(name, status)
+
+
 def _destroy(device: GPU, native: Any) -> None:
     if device.alive():  # at exit, HIP may be gone
-        with contextlib.suppress(DeviceError), device.current():
+        with contextlib.suppress(DeviceError), device.current(), device.outside_capture():
             device.synchronize()  # destroying it unloads kernels that may still be running
-            raw.miopenDestroy(native)
+            _call("miopenDestroy", native)
 
 
-def thread_handle(device: GPU) -> Handle:
-    handles: dict[GPU, Handle] = vars(_threads).setdefault("handles", {})
-    if device not in handles:
-        handles[device] = Handle(device)
-        handles[device]._private = True
-    return handles[device]
+def for_new_problem(device: GPU) -> Handle:
+    """The handle on which this thread's ops plan one more problem."""
+    handle = _thread.for_ops.get(device)
+    if handle is None or handle._problems >= MAX_PROBLEMS:
+        handle = Handle(device, stream=0)
+        handle._known_stream = 0
+        _thread.for_ops[device] = handle
+    handle._problems += 1
+    return handle
 
 
-def drop_thread_handles() -> None:
-    """A handle's caches only grow, so the way to bound them is a new handle."""
-    vars(_threads)["handles"] = {d: h for d, h in vars(_threads).get("handles", {}).items() if not h._private}
+def forget() -> None:
+    """Let this thread's ops start on new handles."""
+    _thread.for_ops.clear()
 
 
 @contextlib.contextmanager
 def on_stream(handle: Handle, stream: int) -> Iterator[None]:
     """Point the handle at `stream`. One that others hold too gets its own stream back afterwards."""
-    before = handle.stream
+    if handle.device.capturing(stream):
+        _captured.add(handle)
+    shared = handle._known_stream == UNKNOWN_STREAM
+    before = handle.stream if shared else handle._known_stream
     if before != stream:
         handle.stream = stream
-    if handle._private:
-        handle._stream = stream
+    if not shared:
+        handle._known_stream = stream
     try:
         yield
     finally:
-        if before != stream and not handle._private:
+        if shared and before != stream:
             handle.stream = before
 
 
@@ -114,11 +148,11 @@ def c_call(handle: Handle, name: str) -> Callable[..., None]:
     function, native = binding.symbol(name), handle.native
 
     def call(stream: int, *arguments: object) -> None:
-        if stream == handle._stream:
-            status = function(native, *arguments)
-        else:
+        if stream or handle._known_stream:  # unless both are the null stream, which cannot be captured
             with on_stream(handle, stream):
                 status = function(native, *arguments)
+        else:
+            status = function(native, *arguments)
         if status:
             raise binding.failure(name, status)
 

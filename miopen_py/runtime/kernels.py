@@ -1,7 +1,8 @@
 """Compiles, caches and launches our own kernels.
 
-A kernel is `KERNEL(threads) name(pointers..., SomeStruct a)`. The struct carries its shapes, and is filled by field
-name from the declaration in the source, so that Python and C cannot disagree about it.
+A kernel is `KERNEL(threads) name(pointers..., doubles..., SomeStruct a)`. The pointers and doubles are given at each
+launch. The struct carries its shapes, and is filled by field name from the declaration in the source, so that Python
+and C cannot disagree about it.
 """
 
 import contextlib
@@ -18,6 +19,8 @@ from . import files
 from .device import GPU, Kernel
 from .device import Launch as Launch
 
+ALIGNMENT = 16  # what a kernel may assume of every pointer
+HEADER_FOLDERS = [Path(__file__).parents[1] / name for name in ("runtime", "family", "ops")]
 CACHE_FORMAT = 1
 CACHE_BYTES = 256 << 20
 GRID_WIDTH = 1 << 21  # AMD counts a grid's threads in 32 bits on each axis, so long grids fold; see block_id()
@@ -43,10 +46,11 @@ def source(beside: str, name: str, **defines: object) -> Source:
 
 @functools.cache
 def read(path: Path) -> tuple[str, dict[str, str]]:
-    """A file's text and all its headers, which lie beside it or in a folder above."""
+    """A file's text and all its headers, which lie beside it or in the HEADER_FOLDERS."""
     text, headers = path.read_text("utf-8"), dict[str, str]()
     for name in re.findall(r'^#include "(.+)"', text, re.MULTILINE):
-        header, nested = read(next(folder / name for folder in path.parents if (folder / name).exists()))
+        places = [folder / name for folder in (path.parent, *HEADER_FOLDERS)]
+        header, nested = read(next(filter(Path.exists, places)))
         headers |= {**nested, name: header}
     return text, headers
 
@@ -68,11 +72,12 @@ def _struct_type(text: str, name: str) -> np.dtype[Any]:
 
 
 @functools.cache
-def _signature(path: Path, name: str) -> tuple[int, np.dtype[Any]]:
-    """How many pointers the kernel takes, and the layout of its struct."""
+def _signature(path: Path, name: str) -> tuple[str, np.dtype[Any]]:
+    """The `struct` module's codes for the kernel's pointers and doubles, and the layout of its struct."""
     text, headers = read(path)
-    *pointers, last = re.findall(rf"^KERNEL\(.*\)\s+{name}\(([^)]*)\)", text, re.MULTILINE)[0].split(",")
-    return len(pointers), _struct_type("\n".join([text, *headers.values()]), last.split()[-2])
+    *leading, last = re.findall(rf"^KERNEL\(.*\)\s+{name}\(([^)]*)\)", text, re.MULTILINE)[0].split(",")
+    codes = "".join("Q" if "*" in parameter else "d" for parameter in leading)
+    return codes, _struct_type("\n".join([text, *headers.values()]), last.split()[-2])
 
 
 def _code(device: GPU, variant: Source) -> bytes:
@@ -120,8 +125,8 @@ def _function(device: GPU, variant: Source, name: str) -> int:
 
 
 def bind(device: GPU, variant: Source, name: str, blocks: int, threads: int, /, **fields: object) -> Launch:
-    """A launch with all but the stream and the pointers decided. It has its own buffer, so keep it to one thread."""
-    count, layout = _signature(variant.path, name)
+    """A launch with only the stream, pointers and doubles left open. It has its own buffer: keep it to one thread."""
+    codes, layout = _signature(variant.path, name)
     if fields.keys() != set(layout.names or ()):
         raise TypeError(f"{name} takes the fields {layout.names}, not {tuple(fields)}")
     record = np.zeros((), layout)
@@ -129,4 +134,4 @@ def bind(device: GPU, variant: Source, name: str, blocks: int, threads: int, /, 
         record[field] = value
     rows = ceil_div(blocks, GRID_WIDTH)
     grid, function = (ceil_div(blocks, rows), rows), _function(device, variant, name)
-    return device.launcher(Kernel(name, function, grid, threads, count, record.tobytes()))
+    return device.launcher(Kernel(name, function, grid, threads, codes, record.tobytes()))

@@ -107,7 +107,7 @@ class NVIDIA(GPU):
         # A CUlaunchConfig: the grid, the block, shared bytes, the stream at 32, and no attributes. With the arguments
         # right behind it, one call fills in the stream and the pointers.
         buffer, config, arguments = kernel.arguments(struct.pack("6I32x", *kernel.grid, 1, kernel.threads, 1, 1))
-        fill = functools.partial(struct.Struct(f"Q16x{kernel.pointers}Q").pack_into, buffer, 32)
+        fill = functools.partial(struct.Struct(f"Q16x{kernel.codes}").pack_into, buffer, 32)
         start, function = self.launch, kernel.function
         filled: tuple[int, ...] = ()
 

@@ -16,6 +16,7 @@ from samples import HELPERS, expected, sample
 from support import GPU, assert_close, python
 
 import miopen_py as mi
+from miopen_py.arrays import copy
 from miopen_py.ops import dispatch, tuning
 from miopen_py.runtime import files, kernels
 
@@ -66,7 +67,7 @@ class TestKernelCache:
             return source.encode()
 
         device = types.SimpleNamespace(wave=64, compiler=compiler, compile=build)
-        code = kernels._code(device, kernels.source(dispatch.__file__, "copy.hip", UNIT=unit))
+        code = kernels._code(device, kernels.source(copy.__file__, "copy.hip", UNIT=unit))
         assert f"#define UNIT {unit}\n".encode() in code and code.endswith(b"}\n")
 
     def test_it_is_private_and_keyed_by_variant_compiler_and_format(self, monkeypatch):

@@ -10,7 +10,7 @@ import pytest
 from offline import tensor
 from support import ROOT
 
-from miopen_py.ops import staging
+from miopen_py.arrays.copy import copier
 
 ARCHS = ["gfx908", "gfx90a", "gfx942", "gfx950", "gfx1030", "gfx1100", "gfx1201"]
 
@@ -23,7 +23,7 @@ def bind_all(device):
     for family in FAMILIES:
         importlib.import_module(f"test_{family}").bind_samples(device)
     for channels in (3, 8):
-        staging.copier(device, tensor(2, channels, 8, 8), tensor(2, channels, 8, 8, layout="NHWC"))
+        copier(device, tensor(2, channels, 8, 8), tensor(2, channels, 8, 8, layout="NHWC"))
 
 
 @functools.cache

@@ -1,4 +1,4 @@
-"""Prints the public names and their signatures as JSON. A release's output is kept beside this file, and never edited."""
+"""Prints the public names and their signatures as JSON. Each release's output is kept here, and never edited."""
 
 import inspect
 import json

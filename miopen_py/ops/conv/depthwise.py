@@ -3,11 +3,11 @@
 import math
 from typing import Any
 
+from ...arrays.copy import copier
 from ...descriptors import TensorDescriptor
 from ...layouts import Ints, ceil_div, power_of_two
 from ...runtime import GPU, kernels
 from ...runtime.kernels import divisor
-from .. import staging
 from ..problem import Runner
 from . import igemm, plain
 from .problem import DATA, WEIGHTS, Convolution
@@ -77,7 +77,7 @@ def runner(problem: Convolution, device: GPU, source: kernels.Source) -> Runner:
 
     launch = bind(ceil_div(_count(problem) * packs, THREADS), _count(problem) * packs)
     by_channel = TensorDescriptor((channels, problem.w.size // channels), problem.dtype)
-    transpose = staging.copier(device, by_channel, TensorDescriptor(by_channel.shape, problem.dtype, (1, channels)))
+    transpose = copier(device, by_channel, TensorDescriptor(by_channel.shape, problem.dtype, (1, channels)))
 
     def run(stream: int, data: int, w: int, bias: int, residual: int, out: int, by_tap: int) -> None:
         transpose(stream, w, by_tap)

@@ -119,11 +119,11 @@ class Finder:
 
         def run(stream: int, a: int, b: int, bias: int, residual: int, out: int, workspace: int = 0) -> None:
             words[2], words[5], words[8] = a, b, out
-            if stream == handle._stream:
-                status = launch(native, solution, 3, arguments, workspace, nbytes)
-            else:
+            if stream or handle._known_stream:
                 with on_stream(handle, stream):
                     status = launch(native, solution, 3, arguments, workspace, nbytes)
+            else:
+                status = launch(native, solution, 3, arguments, workspace, nbytes)
             if status:
                 raise binding.failure("miopenRunSolution", status)
 

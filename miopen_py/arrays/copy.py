@@ -1,0 +1,40 @@
+"""Copies between two layouts on a GPU."""
+
+import math
+
+from ..descriptors import TensorDescriptor
+from ..layouts import ceil_div
+from ..runtime import GPU, kernels
+from ..runtime.kernels import ALIGNMENT
+
+MAX_AXES = 34  # in copy.hip
+
+
+def copier(device: GPU, source: TensorDescriptor, target: TensorDescriptor, misalignment: int = 0) -> kernels.Launch:
+    """`copy(stream, from, to)` between two views of one shape. `misalignment` holds the addresses' low bits."""
+    size = source.dtype.itemsize
+    axes = [(size, 1, 1)]  # length, and both strides in bytes; innermost first, and merged where they run on
+    given = zip(source.shape, source.strides, target.strides, strict=True)
+    for length, read, write in sorted((axis for axis in given if axis[0] > 1), key=lambda axis: abs(axis[2])):
+        inner, inner_read, inner_write = axes[-1]
+        if (read * size, write * size) == (inner * inner_read, inner * inner_write):
+            axes[-1] = (inner * length, inner_read, inner_write)
+        else:
+            axes.append((length, read * size, write * size))
+    unit = math.gcd(ALIGNMENT, misalignment, axes[0][0], *(stride for axis in axes[1:] for stride in axis[1:]))
+    axes = [(axes[0][0] // unit, 1, 1), *((n, read // unit, write // unit) for n, read, write in axes[1:])]
+    axes = [axis for axis in axes if axis[0] > 1]
+    variant, count = kernels.source(__file__, "copy.hip", UNIT=unit), source.nbytes // unit
+    if len(axes) >= 2:
+        rows, columns = axes[0][0], axes[1][0]
+        matrices = count // (rows * columns)
+        transposed = [(rows, columns, 1), (columns, 1, rows), (matrices, rows * columns, rows * columns)]
+        if axes in (transposed, transposed[:2]) and min(rows, columns) >= 8:
+            tile = 64 if unit < 8 else 32
+            blocks = matrices * ceil_div(rows, tile) * ceil_div(columns, tile)
+            return kernels.bind(
+                device, variant, "copy_transposed", blocks, 256, count=matrices, rows=rows, columns=columns
+            )
+    shape, reads, writes = zip(*axes, *[(1, 0, 0)] * (MAX_AXES - len(axes)), strict=True)
+    fields = {"count": count, "rank": len(axes), "shape": shape, "from": reads, "to": writes}
+    return kernels.bind(device, variant, "copy_strided", ceil_div(count, 256), 256, **fields)
