@@ -12,6 +12,7 @@ from .descriptors import (
     TensorDescriptor,
 )
 from .dtypes import DType, as_dtype, to_miopen_dtype
+from .engine.plan import Plan, plan
 from .errors import (
     DeviceError,
     DTypeError,
@@ -24,6 +25,7 @@ from .errors import (
     UnsupportedError,
     VerificationError,
 )
+from .family import Finding
 from .ops.activation import activation, activation_backward
 from .ops.batch_norm import batch_norm, batch_norm_backward, batch_norm_training
 from .ops.conv import (
@@ -36,38 +38,42 @@ from .ops.conv import (
     conv_backward_weights,
     conv_transpose,
 )
-from .ops.plan import Plan, plan
 from .ops.pool import avg_pool, avg_pool_backward, max_pool, max_pool_backward
 from .ops.softmax import softmax, softmax_backward
+from .runtime import Device
 from .runtime.handle import Handle
-from .settings import options
+from .settings import Backend, options
+from .version import __version__ as __version__
 
 if TYPE_CHECKING:
     from .debug.explain import explain
+    from .debug.report import Report
 else:
 
     def __getattr__(name: str) -> object:
-        """`explain` loads on first use, which keeps the debugging tools out of the import."""
-        if name != "explain":
+        """These load on first use, which keeps the debugging tools out of the import."""
+        if name not in ("Report", "explain"):
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         from .debug.explain import explain
+        from .debug.report import Report
 
-        return explain
+        return explain if name == "explain" else Report
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *__all__})
 
 
-__version__ = "0.1.0"
-
 __all__ = [
     "ActivationDescriptor",
+    "Backend",
     "ConvolutionDescriptor",
     "DType",
     "DTypeError",
+    "Device",
     "DeviceArray",
     "DeviceError",
     "Error",
+    "Finding",
     "Handle",
     "LibraryNotFoundError",
     "MIOpenError",
@@ -75,6 +81,7 @@ __all__ = [
     "OutOfMemoryError",
     "Plan",
     "PoolingDescriptor",
+    "Report",
     "ShapeError",
     "SoftmaxDescriptor",
     "TensorDescriptor",

@@ -1,16 +1,19 @@
 """Arithmetic on shapes and strides. Shapes are (N, C, *spatial), and strides count elements."""
 
 import itertools
+import numbers
 import operator
 from collections.abc import Mapping, Sequence, Set
 from typing import Any
+
+import numpy as np
 
 from .errors import ShapeError
 
 Ints = tuple[int, ...]
 
 INT_MAX = 2**31 - 1
-MOST_AXES = 64  # as in NumPy
+MAX_AXES = 64  # as in NumPy
 
 
 def integer(name: str, value: Any, least: int | None = None) -> int:
@@ -26,13 +29,20 @@ def integer(name: str, value: Any, least: int | None = None) -> int:
     return number
 
 
+def flag(name: str, value: object) -> bool:
+    """`value` as a bool. A string is refused, since even "False" would be true."""
+    if not isinstance(value, numbers.Integral | np.bool_ | None):
+        raise ShapeError(f"{name} must be True or False, not {value!r:.200}")
+    return bool(value)
+
+
 def integers(name: str, values: Any, least: int | None = None) -> Ints:
     try:
-        items = list(itertools.islice(values, MOST_AXES + 1))
+        items = list(itertools.islice(values, MAX_AXES + 1))
     except TypeError:
         items = None
-    if items is None or len(items) > MOST_AXES or isinstance(values, str | bytes | Set | Mapping):
-        raise ShapeError(f"{name} must be a sequence of at most {MOST_AXES} integers, not {values!r:.200}")
+    if items is None or len(items) > MAX_AXES or isinstance(values, str | bytes | bytearray | Set | Mapping):
+        raise ShapeError(f"{name} must be a sequence of at most {MAX_AXES} integers, not {values!r:.200}")
     return tuple(integer(name, value, least) for value in items)
 
 

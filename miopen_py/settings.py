@@ -1,18 +1,20 @@
-"""The options that steer planning, per thread."""
+"""The options that steer planning. Each thread and each asyncio task has its own."""
 
 import contextlib
+import contextvars
 import numbers
 import os
-import threading
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 
 from .errors import OptionError
 from .runtime.handle import Handle
 
-BACKENDS = ("auto", "miopen", "hip", "reference")
+Backend = Literal["auto", "miopen", "hip", "reference"]
+
+BACKENDS: tuple[str, ...] = get_args(Backend)
 VARIABLE = "MIOPEN_PY_BACKEND"
 
 
@@ -33,11 +35,17 @@ class Options(NamedTuple):
         return self._replace(backend=_backend(backend))
 
 
-class _Thread(threading.local):
-    options = Options()
+current = contextvars.ContextVar("miopen_py options", default=Options())  # noqa: B039  (it is immutable)
 
 
-thread = _Thread()
+@contextlib.contextmanager
+def using(options: Options) -> Iterator[None]:
+    before = current.get()
+    current.set(options)
+    try:
+        yield
+    finally:
+        current.set(before)  # not `reset`, which raises if a generator is closed in another context
 
 
 def _backend(name: object) -> str:
@@ -62,7 +70,7 @@ def _kernel_name(name: object) -> str:
 @contextlib.contextmanager
 def options(
     *,
-    backend: str | None = None,
+    backend: Backend | None = None,
     tune: bool | None = None,
     deterministic: bool | None = None,
     workspace_limit: int | None = None,
@@ -71,16 +79,20 @@ def options(
     exclude: Iterable[str] | None = None,
     handle: Handle | None = None,
 ) -> Iterator[None]:
-    """Set options for this thread, for the length of a `with` block. Those left out keep their values.
+    """Set options for this thread or asyncio task, for the length of a `with` block. Those left out keep their values.
 
-    backend: "auto", or one of "miopen", "hip" and "reference", which forbids the others.
-    tune: time every kernel for each new convolution, and save the winner in the tuning file.
-    deterministic: use only kernels whose results are the same bits from run to run.
-    workspace_limit: pass over kernels that need more bytes of workspace than this.
-    verify: check each new plan's first result against the reference, and raise VerificationError.
-    tf32: allow float32 convolutions to round their operands to 10 bits of mantissa.
-    exclude: the names, as in `plan.kernel`, of kernels and MIOpen solvers never to use.
-    handle: run MIOpen on this handle instead of the thread's own.
+    Args:
+        backend: "auto", or one of "miopen", "hip" and "reference", which forbids the others.
+        tune: Time every kernel for each new convolution, and save the winner in the tuning file.
+        deterministic: Use only kernels whose results are the same bits from run to run.
+        workspace_limit: Pass over kernels that need more bytes of workspace than this.
+        verify: Check each new plan's first result against the reference, and raise VerificationError.
+        tf32: Allow float32 convolutions to round their operands to 10 bits of mantissa.
+        exclude: The names, as in `plan.kernel`, of kernels and MIOpen solvers never to use.
+        handle: Run MIOpen on this handle instead of the ops' own.
+
+    Raises:
+        OptionError: An option has no such value.
     """
     switches = {"tune": tune, "deterministic": deterministic, "verify": verify, "tf32": tf32}
     changes: dict[str, Any] = {name: _switch(name, value) for name, value in switches.items() if value is not None}
@@ -97,9 +109,5 @@ def options(
         if not isinstance(handle, Handle):
             raise OptionError(f"handle must be a Handle, not {handle!r}", "Wrap a pointer with Handle.from_native.")
         changes["handle"] = handle
-    before = thread.options
-    thread.options = before._replace(**changes)
-    try:
+    with using(current.get()._replace(**changes)):
         yield
-    finally:
-        thread.options = before

@@ -5,7 +5,7 @@ import pytest
 import support
 import torch
 
-from miopen_py.ops import dispatch
+from miopen_py.engine import cache, checking
 
 NEEDS = {
     "gpu": ("any GPU, real or virtual", lambda: support.GPU is not None),
@@ -57,9 +57,15 @@ def own_settings(monkeypatch, tmp_path):
 @pytest.fixture
 def cold():
     """No plans from other tests, and none left for them."""
-    dispatch.forget()
+    cache.forget(), checking.forget()
     yield
-    dispatch.forget()
+    cache.forget(), checking.forget()
+
+
+@pytest.fixture
+def lift(cold, monkeypatch):
+    """`lift(id)` takes one of MIOpen's faults off the list."""
+    return lambda id: support.lift(id, monkeypatch.setattr)
 
 
 @pytest.fixture(

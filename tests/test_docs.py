@@ -41,3 +41,8 @@ def test_the_api_page_names_everything_public():
 def test_the_support_table_is_current(tmp_path):
     page = python(ROOT / "docs/support.py", env={"VGPU_ARCH": "gfx942", "MIOPEN_USER_DB_PATH": tmp_path}).stdout
     assert page == (ROOT / "docs/support.md").read_text()
+
+
+@pytest.mark.once
+def test_the_table_of_faults_is_current():
+    assert python(ROOT / "docs/faults.py").stdout == (ROOT / "docs/faults.md").read_text()

@@ -1,25 +1,32 @@
 """Every kind of array, behind one view type. A framework's adapter is imported when its first array is seen."""
 
 import importlib
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
 
+from ..descriptors import TensorDescriptor
 from ..errors import DTypeError, Error
 from ..runtime import CPU, GPU, as_device
-from .adapter import Adapter, ArrayInterface, NumPy, Own
+from .adapter import OWN, Adapter, ArrayInterface, NumPy
 from .device_array import DeviceArray, borrow, download, upload
 from .view import View, of_numpy
 
-__all__ = ["READERS", "Adapter", "DeviceArray", "View", "adapter_for", "asarray", "view"]
+__all__ = ["KEYS", "Adapter", "DeviceArray", "View", "adapter_for", "asarray", "view"]
 
 # The package that defines an array's class or one of its bases, and our module for it.
 FRAMEWORKS = {"torch": "torch", "cupy": "cupy", "jax": "jax", "jaxlib": "jax", "paddle": "paddle"}
-MOST_TYPES = 256
+MAX_TYPES = 256
 
 _adapters: dict[type, Adapter] = {}
-READERS: dict[type, Callable[[Any], tuple[Hashable, int]]] = {type(None): lambda absent: (None, 0)}
+
+
+def _keys(arrays: Sequence[Any]) -> Hashable:
+    return tuple(KEYS[type(array)](array) for array in arrays)
+
+
+KEYS: dict[type, Callable[[Any], Hashable]] = {list: _keys, tuple: _keys}  # `Adapter.key`, by the class of array
 
 
 def adapter_for(array: object) -> Adapter:
@@ -27,16 +34,16 @@ def adapter_for(array: object) -> Adapter:
     if kind in _adapters:
         return _adapters[kind]
     adapter = _find_adapter(array)
-    if len(_adapters) < MOST_TYPES and type(adapter) not in (Adapter, ArrayInterface):
-        if adapter.read:
-            READERS[kind] = type(adapter).read  # type: ignore[assignment]
+    if len(_adapters) < MAX_TYPES and type(adapter) not in (Adapter, ArrayInterface):
+        if adapter.is_direct:
+            KEYS[kind] = adapter.key
         _adapters[kind] = adapter
     return adapter
 
 
 def _find_adapter(array: object) -> Adapter:
     if isinstance(array, DeviceArray):
-        return Own()
+        return OWN
     if isinstance(array, np.ndarray | np.generic):
         return NumPy()
     if hasattr(array, "__dlpack__") and not isinstance(array, type):
@@ -53,19 +60,32 @@ def _find_adapter(array: object) -> Adapter:
     )
 
 
-def view(array: object, stream: int = 0) -> View:
+def view(array: object, stream: int = 0, adapter: Adapter | None = None) -> View:
     try:
-        return adapter_for(array).view(array, stream)
+        return (adapter or adapter_for(array)).view(array, stream)
     except (Error, MemoryError):
         raise
     except Exception as error:
         raise DTypeError(f"this {type(array).__name__} would not share its memory: {error!r}") from error
 
 
-def asarray(x: object, device: object = None) -> DeviceArray:
-    """`x` as a DeviceArray on `device`, in the same layout.
+TensorDescriptor._describe_array = lambda array: view(array).descriptor
 
-    By default GPU memory is shared where it lies, and host memory is copied to the current GPU if there is one.
+
+def asarray(x: object, device: object = None) -> DeviceArray:
+    """Share or copy an array, in the same layout.
+
+    Args:
+        x: A framework's array, any DLPack producer, a number, or nested lists of numbers.
+        device: A GPU's ordinal, or "cpu". By default GPU memory is shared where it lies, and host memory is copied to
+            the current GPU if there is one.
+
+    Returns:
+        `x` as a DeviceArray.
+
+    Raises:
+        DTypeError: `x` is no array, or MIOpen has no such dtype.
+        DeviceError: There is no such device.
     """
     if isinstance(x, list | tuple | float | int):
         try:

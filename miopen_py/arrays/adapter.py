@@ -6,10 +6,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from .. import layouts
 from ..descriptors import TensorDescriptor
 from ..dtypes import as_dtype
 from ..errors import DTypeError
-from ..runtime import GPU, Device, as_stream
+from ..raw.binding import address
+from ..runtime import GPU, Device, as_stream, memory
 from . import device_array, dlpack
 from .device_array import DeviceArray
 from .view import View, host_empty, of_numpy
@@ -18,20 +20,25 @@ Allocate = Callable[[int], tuple[Any, int]]  # stream -> a new array and its add
 
 
 class Adapter:
-    # The warm path's view of an array: a value that is equal when all but the address is, and the address. Arrays
-    # whose adapter has none are first wrapped in a DeviceArray.
-    read: ClassVar[Callable[[Any], tuple[Hashable, int]] | None] = None
+    # Whether an array can be read cheaply, and with no effect on its producer. Any other is wrapped in a DeviceArray.
+    is_direct: ClassVar[bool] = False
 
     def view(self, array: Any, stream: int) -> View:
-        """Describe an array. An adapter without `read` also makes `stream` wait for the array's producer."""
+        """Describe an array. An adapter that is not direct also makes `stream` wait for the array's producer."""
         return dlpack.consume(array, stream)
 
-    def matcher(self, array: Any) -> Callable[[Any], int]:
-        """What gives the address of an array that differs from this one in nothing else, and 0 for any other."""
-        read = type(self).read
-        assert read
-        kind, form = type(array), read(array)[0]
-        return lambda other: found[1] if type(other) is kind and (found := read(other))[0] == form else 0
+    def form(self, array: Any) -> tuple[Hashable, int]:
+        """For a direct adapter: a value that is equal when all but the address is, and the address."""
+        raise NotImplementedError
+
+    def key(self, array: Any) -> Hashable:
+        """A cheap value that arrays of one form share, and few others."""
+        return self.form(array)[0]
+
+    def matcher(self, array: Any) -> Callable[[Any], int | None]:
+        """What gives the address of an array of the same class and form as this one, and None for any other."""
+        read, kind, form = self.form, type(array), self.form(array)[0]
+        return lambda other: found[1] if type(other) is kind and (found := read(other))[0] == form else None
 
     def stream_getter(self, device: GPU) -> Callable[[], int] | None:
         """What tells the framework's current stream, if it has one."""
@@ -51,10 +58,64 @@ class Adapter:
 
 
 class Own(Adapter):
-    read = staticmethod(DeviceArray._key.__get__)  # type: ignore[attr-defined, misc]
+    is_direct = True
 
     def view(self, array: DeviceArray, stream: int) -> View:
         return device_array.view_of(array)
+
+    def key(self, array: DeviceArray) -> Hashable:
+        return array._key[0]
+
+
+OWN = Own()
+
+
+class Pointer(Adapter):
+    """A raw pointer to a known tensor, which only a plan takes. The driver is asked whose memory it is."""
+
+    is_direct = True
+
+    def __init__(self, tensor: TensorDescriptor) -> None:
+        self._tensor = tensor
+
+    @staticmethod
+    def takes(operand: object) -> bool:
+        try:
+            address(operand)
+        except TypeError:
+            return False
+        return True
+
+    def view(self, array: Any, stream: int) -> View:
+        pointer = address(array)
+        return View(self._tensor, device_array.locate(self._tensor, pointer, None), pointer, False, None)
+
+    def matcher(self, array: Any) -> Callable[[Any], int | None]:
+        tensor, kind, device = self._tensor, type(array), self.view(array, 0).device
+        assert isinstance(device, GPU)
+        low, high = (offset * tensor.dtype.itemsize for offset in layouts.reach(tensor.shape, tensor.strides))
+
+        def match(other: Any) -> int | None:
+            if type(other) is not kind:
+                return None
+            pointer = other if kind is int else address(other)
+            return pointer if low == high or device.holds(pointer + low, pointer + high - 1) else None
+
+        return match
+
+    def wrapper(self, view: View) -> Callable[[int, int], DeviceArray]:
+        """`wrap(stream, pointer)` gives a DeviceArray like `view`, for a result that is about to be written there."""
+        assert isinstance(view.device, GPU)
+        form, pool = device_array.borrow(view)._key[0], memory.pool(view.device)
+
+        def wrap(stream: int, pointer: int) -> DeviceArray:
+            array = object.__new__(DeviceArray)
+            array._key, array._memory = (form, pointer), memory.Borrowed(pool, None, anchored=False)
+            if not stream:
+                array._memory.uses = None  # which stands for the null stream
+            return array
+
+        return wrap
 
 
 class NumPy(Adapter):

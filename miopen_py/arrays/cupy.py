@@ -16,8 +16,9 @@ from .view import View
 
 
 class Framework(Adapter):
-    @staticmethod
-    def read(array: Any) -> tuple[Hashable, int]:  # type: ignore[override]
+    is_direct = True
+
+    def form(self, array: Any) -> tuple[Hashable, int]:
         data = array.data
         return (array.shape, array.strides, array.dtype, data.device_id, data.ptr % ALIGNMENT), data.ptr
 

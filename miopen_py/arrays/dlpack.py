@@ -9,7 +9,7 @@ import numpy as np
 
 from ..descriptors import TensorDescriptor
 from ..errors import DeviceError, DTypeError
-from ..layouts import MOST_AXES
+from ..layouts import MAX_AXES
 from ..runtime import CPU, LEGACY_STREAM, Device, gpu
 from .view import View
 
@@ -104,7 +104,7 @@ def consume(producer: Any, stream: int) -> View:
     if getattr(managed, "major", 1) != 1:
         raise DTypeError(f"this array speaks DLPack {managed.major}, and only version 1 is known")
     tensor = managed.tensor
-    if not 0 <= tensor.ndim <= MOST_AXES or (tensor.ndim and not tensor.shape):
+    if not 0 <= tensor.ndim <= MAX_AXES or (tensor.ndim and not tensor.shape):
         raise DTypeError(f"this DLPack tensor has no shape, or an impossible rank ({tensor.ndim})")
     if (inside := device_of(tensor.device_type, tensor.device_id)) is not device:
         raise DeviceError(f"this array says that it is on {device}, but its DLPack tensor is on {inside}")

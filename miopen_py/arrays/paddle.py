@@ -16,14 +16,15 @@ from .view import View
 
 
 class Framework(Adapter):
-    @staticmethod
-    def read(tensor: Any) -> tuple[Hashable, int]:  # type: ignore[override]
-        pointer = tensor.data_ptr()
+    is_direct = True
+
+    def form(self, array: Any) -> tuple[Hashable, int]:
+        pointer = array.data_ptr() or 0
         return (
-            tuple(tensor.shape),
-            tuple(tensor.strides),
-            tensor.dtype,
-            str(tensor.place),
+            tuple(array.shape),
+            tuple(array.strides),
+            array.dtype,
+            str(array.place),
             pointer % ALIGNMENT if pointer else None,  # a tensor can outlive its memory
         ), pointer
 

@@ -16,15 +16,16 @@ from .view import View
 
 
 class Framework(Adapter):
-    @staticmethod
-    def read(tensor: Any) -> tuple[Hashable, int]:  # type: ignore[override]
-        pointer = tensor.data_ptr()
+    is_direct = True
+
+    def form(self, array: Any) -> tuple[Hashable, int]:
+        pointer = array.data_ptr()
         return (
-            tensor.shape,
-            tensor.stride(),
-            tensor.dtype,
-            tensor.get_device(),
-            tensor.is_neg(),
+            array.shape,
+            array.stride(),
+            array.dtype,
+            array.get_device(),
+            array.is_neg(),
             pointer % ALIGNMENT if pointer else None,  # a tensor can outlive its memory
         ), pointer
 
@@ -38,12 +39,17 @@ class Framework(Adapter):
         device = gpu(array.get_device(), "rocm" if torch.version.hip else "cuda") if array.is_cuda else CPU
         return View(TensorDescriptor(array.shape, array.dtype, array.stride()), device, array.data_ptr(), False, array)
 
-    def matcher(self, array: Any) -> Callable[[Any], int]:
-        try:  # what compiled PyTorch code checks its inputs with, at a third of the cost of `read`
+    def key(self, array: Any) -> Hashable:
+        return array.shape  # type: ignore[no-any-return]
+
+    def matcher(self, array: Any) -> Callable[[Any], int | None]:
+        try:  # what compiled PyTorch code checks its inputs with, at a third of the cost of `form`
             same = torch._C._dynamo.guards.TensorGuards(array, dynamic_dims_sizes=None, dynamic_dims_strides=None).check
         except (AttributeError, RuntimeError, TypeError):
             return super().matcher(array)
-        return lambda other: same(other) and other.data_ptr()
+        if not same(array):
+            return super().matcher(array)
+        return lambda other: other.data_ptr() if same(other) else None
 
     def stream_getter(self, device: GPU) -> Callable[[], int]:
         return functools.partial(torch._C._cuda_getCurrentRawStream, device.ordinal)

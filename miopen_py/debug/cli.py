@@ -10,12 +10,14 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from .. import __version__, settings
+from .. import settings
 from ..errors import Error
+from ..family.text import printable
+from ..version import __version__
 from . import check, child, doctor, logs, verbs
 from .report import findings_text
 from .tally import Tally
-from .text import counted, printable
+from .text import counted
 
 EXAMPLES = {
     "doctor": ["doctor", "doctor --check > report.txt"],
@@ -58,7 +60,7 @@ def _parser() -> argparse.ArgumentParser:
         sub.add_argument("--file", metavar="LOG", help="a log or a list of commands, perhaps gzipped; - is stdin")
         sub.add_argument("--json", action="store_true", help="print one JSON object a line")
         backends = {"explain": settings.BACKENDS, "run": (*settings.BACKENDS, "all"), "tune": settings.BACKENDS[:3]}
-        every = "; all is every kernel of every backend, side by side" * (verb == "run")
+        every = "; all is every kernel of every backend, side by side" if verb == "run" else ""
         sub.add_argument(
             "--backend", type=str.lower, choices=backends[verb], help=f"auto unless {settings.VARIABLE} is set{every}"
         )

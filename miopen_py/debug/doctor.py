@@ -9,12 +9,14 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-from .. import __version__, settings
+from .. import settings
+from ..engine import tuning
 from ..errors import Error, LibraryNotFoundError
-from ..ops import tuning
+from ..family.text import printable
 from ..raw import binding, loader
 from ..runtime import files, survey
-from .text import amount, indented, printable, table
+from ..version import __version__
+from .text import amount, indented, table
 
 PACKAGES = ("numpy", "cffi", "ml_dtypes", "hip-python", "cuda-bindings")
 VARIABLES = ("MIOPEN_", "ROCM_PATH", "ROCM_HOME", "HSA_OVERRIDE_", "HIP_VISIBLE_", "ROCR_VISIBLE_", "CUDA_VISIBLE_")

@@ -2,44 +2,47 @@
 
 import ctypes
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .. import settings
 from ..descriptors import TensorDescriptor
+from ..engine import bind
 from ..errors import DTypeError, ShapeError
-from ..ops import dispatch, launch
-from ..ops.call import Call, blaming, frozen, split
+from ..family.call import sort_arguments
 from ..raw import ffi
-from ..runtime import as_device
-
-if TYPE_CHECKING:
-    from .report import Report
+from . import findings
+from .report import Report
 
 
 def explain(
     op: Callable[..., Any], /, *arguments: Any, descriptors: Mapping[str, Any] | None = None, **keywords: Any
-) -> "Report":
-    """A printable report on the call `op(*arguments, **keywords)`. It runs nothing, and needs no GPU and no MIOpen.
+) -> Report:
+    """Report on the call `op(*arguments, **keywords)`. This runs nothing, and needs no GPU and no MIOpen.
 
-    Each array may be a TensorDescriptor instead, or a pointer to a `miopenTensorDescriptor_t`.
-    `descriptors` checks another framework's work: it maps the names of operands and results, such as "x" and "y", to
-    the descriptors that were built for them, in either form.
+    Args:
+        op: One of the ops, such as `mi.conv2d`.
+        *arguments: Its arguments. Any array may be a TensorDescriptor instead, or a pointer to a
+            `miopenTensorDescriptor_t`.
+        descriptors: Checks another framework's work. It maps the names of operands and results, such as "x" and "y",
+            to the descriptors that were built for them, in either form.
+        **keywords: The op's keyword arguments.
+
+    Returns:
+        A report to print or to read: the tensors, who would run the call and why, and what would go wrong in MIOpen.
+
+    Raises:
+        Error: Whatever the op would raise for these arguments.
     """
-    from . import findings, report  # here, to keep them out of `import miopen_py`
-
-    operation, arrays, parameters, common = split(op, arguments, keywords)
-    out, count = common["out"], len(arrays)
-    operands = [*arrays, *(out if isinstance(out, tuple) else [] if out is None else [out])]
-    names = operation.arrays + operation.outputs
-    with blaming(operation, dict):
-        operation.require_outs(operands[count:])
-        views = launch.named_views(operation, [None if _describes(operand) else operand for operand in operands])
-        have = [v.descriptor if v else None if o is None else _read(o) for v, o in zip(views, operands, strict=True)]
-    call, given = Call(operation, tuple(have[:count]), frozen(parameters)), dict(zip(names, have, strict=False))
-    options = settings.thread.options.resolved(common["backend"])
-    with blaming(operation, lambda: {name: str(tensor) for name, tensor in given.items() if tensor}):
-        results = dict(zip(operation.outputs, call.problem.outputs, strict=True))
-        tensors = {name: tensor for name in names if (tensor := given.get(name) or results.get(name))}
+    given = sort_arguments(op, arguments, keywords)
+    with bind.error_context(given.op):
+        given = given._replace(arrays=_with_descriptors_read(given.arrays), out=_with_descriptors_read(given.out))
+    bound = bind.bind(given, settings.current.get().resolved(given.backend), descriptors=True)
+    call = bound.call
+    with bound.error_context():
+        names = [*call.names, *call.op.results]
+        arrays = {name: tensor for name, tensor in zip(names, bound.tensors, strict=False) if tensor}
+        results = dict(zip(call.op.results, call.problem.outputs, strict=True))
+        tensors = arrays | {name: tensor for name, tensor in results.items() if name not in arrays}
         found = [f for name, t in results.items() for f in findings.mismatches(name, tensors[name], t, laid_out=False)]
         if not isinstance(descriptors, Mapping | None):
             raise DTypeError("descriptors must map names to descriptors", 'Pass descriptors={"x": ...}.')
@@ -47,14 +50,15 @@ def explain(
             if name not in tensors:
                 raise ShapeError(f"descriptors has {name!r}, but this call has only {', '.join(tensors)}")
             actual, tensors[name] = tensors[name], _read(claim)
-            found += findings.mismatches(name, tensors[name], actual, laid_out=name in given)
-        home = dispatch.one_device(call, views) if any(views) else None
-    device = dispatch.device_for(home, arrays[0], options) if home else as_device()
-    return report.Report([call], tensors, found, device, options)
+            found += findings.mismatches(name, tensors[name], actual, laid_out=name in arrays)
+        return Report([call], tensors, found, bound.device, bound.options)
 
 
-def _describes(operand: object) -> bool:
-    return isinstance(operand, TensorDescriptor | int | ffi.CData | ctypes.c_void_p | ctypes._Pointer)
+def _with_descriptors_read(item: Any, depth: int = 3) -> Any:
+    """An array or nested lists of arrays, with a TensorDescriptor for each pointer to a native one."""
+    if isinstance(item, list | tuple) and depth:
+        return tuple(_with_descriptors_read(inner, depth - 1) for inner in item)
+    return _read(item) if isinstance(item, int | ffi.CData | ctypes.c_void_p | ctypes._Pointer) else item
 
 
 def _read(descriptor: object) -> TensorDescriptor:

@@ -8,22 +8,18 @@ import zlib
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from ..ops.conv import solvers
-from .findings import Finding, last_resort
-from .grammar import FAMILIES, OTHER_FAMILIES
-from .text import printable
+from ..family import Finding
+from ..family.text import printable
+from . import commands, findings
 
-LONGEST = 1 << 16  # characters in a line
+MAX_LINE_LENGTH = 1 << 16
 PROGRAM = "MIOpenDriver"
 
-_OP = rf"(?:{'|'.join(FAMILIES + OTHER_FAMILIES)})(?:b?fp\d+|int\d+)*"
 _COLOUR = re.compile(r"\x1b(?:\[[0-9;?]*[A-Za-z]|\(B|\][^\x07\x1b]*\x07)")
 _SPELLED_ESCAPE = re.compile(r"\\(?:u001b|033|x1b)|\^\[(?=\[)")  # by JSON, repr or a pager
 _AFTER_PROGRAM = re.compile(r"""(?:\.exe)?["']?[,:]?\s+""")
-_OPENING = re.compile(rf"""["']?(?:{_OP}\b|\$)|[^\s-]\S*\s+["']?--?\w""")
 # With no program name, a command may follow only what cannot be another program: a prompt, a rank, a time, a setting.
 _PREFIX = r"""\[[^\]]*\]:?|\S*[$>#:|%]|\w+=\S*|["']?\$\S+|[-*•]|\d[\d:.,/TZ+-]*"""
-_BARE = re.compile(rf"""\s*["'`\[]*({_OP}(?:["']?,?\s+(?:["']?--?[^\s-]|\\$)|(?<=\d)$))""")
 _PREFIXES = re.compile(rf"(?:\s*(?=((?:{_PREFIX})\s))\1){{0,12}}")  # the lookahead keeps it from backtracking
 _ONLY_FLAGS = re.compile(r"\s*--?[A-Za-z]\w*\s+(?:\d+|[A-Z]+)(?:\s+-|$)")
 _CONTINUED = ("\\", " `", " ^")  # in sh, PowerShell and cmd
@@ -49,6 +45,22 @@ class Written(NamedTuple):
 
 class Unreadable(NamedTuple):
     cause: str
+
+
+class _Patterns(NamedTuple):
+    """Those that depend on the names of the commands."""
+
+    after_program: re.Pattern[str]  # the start of a command
+    bare: re.Pattern[str]  # a command with no program name
+
+
+def _patterns() -> _Patterns:
+    names = [*(grammar.name for grammar in commands.grammars()), *commands.OTHER_COMMANDS]
+    op = rf"(?:{'|'.join(names)})(?:b?fp\d+|int\d+)*"
+    return _Patterns(
+        re.compile(rf"""["']?(?:{op}\b|\$)|[^\s-]\S*\s+["']?--?\w"""),
+        re.compile(rf"""\s*["'`\[]*({op}(?:["']?,?\s+(?:["']?--?[^\s-]|\\$)|(?<=\d)$))"""),
+    )
 
 
 def decoded(stream: io.BufferedReader) -> io.TextIOWrapper:
@@ -77,31 +89,33 @@ def _lines(stream: io.BufferedReader) -> Iterator[tuple[int, str | Unreadable]]:
     number, overlong = 1, False
     try:
         text = decoded(stream)
-        while line := text.readline(LONGEST):
-            cut = len(line) == LONGEST and line[-1] not in "\r\n"
+        while line := text.readline(MAX_LINE_LENGTH):
+            cut = len(line) == MAX_LINE_LENGTH and line[-1] not in "\r\n"
             if not overlong:
-                yield number, Unreadable(f"the line is too long: over {LONGEST:,} characters") if cut else line
+                yield number, Unreadable(f"the line is too long: over {MAX_LINE_LENGTH:,} characters") if cut else line
             overlong = cut
             number += line[-1] == "\n"
     except (OSError, EOFError, zlib.error) as error:
         yield number, Unreadable(f"the log cannot be read from here on: {error}")
 
 
-def _joined(lines: Iterator[tuple[int, str | Unreadable]]) -> Iterator[tuple[int, str | Unreadable]]:
+def _joined(
+    lines: Iterator[tuple[int, str | Unreadable]], bare: re.Pattern[str]
+) -> Iterator[tuple[int, str | Unreadable]]:
     """Lines without colours, and with a continued command under the number of its first line."""
     start, held = 0, ""
     for number, line in lines:
         if isinstance(line, str):
             line = _plain(line)
         if held:
-            if isinstance(line, str) and PROGRAM not in line and (PROGRAM in held[-20:] or not _bare(line)):
+            if isinstance(line, str) and PROGRAM not in line and (PROGRAM in held[-20:] or not _bare(line, bare)):
                 number, line = start, f"{held} {line.lstrip('> ')}"
-                if len(line) > LONGEST:
-                    line = Unreadable(f"the continued line is too long: over {LONGEST:,} characters")
+                if len(line) > MAX_LINE_LENGTH:
+                    line = Unreadable(f"the continued line is too long: over {MAX_LINE_LENGTH:,} characters")
             else:
                 yield start, held
             held = ""
-        if isinstance(line, str) and line.endswith(_CONTINUED) and (PROGRAM in line or _bare(line)):
+        if isinstance(line, str) and line.endswith(_CONTINUED) and (PROGRAM in line or _bare(line, bare)):
             start, held = number, line[:-1]
         else:
             yield number, line
@@ -117,19 +131,19 @@ def _plain(line: str) -> str:
     return line.replace("\ufeff", "").replace("\0", "").replace("\xa0", " ").rstrip()
 
 
-def _bare(line: str) -> str | None:
+def _bare(line: str, bare: re.Pattern[str]) -> str | None:
     """The command on a line that has no program name."""
-    if found := _BARE.match(line):
+    if found := bare.match(line):
         return line[found.start() :].lstrip(" \t`") if "[" in found[0] else line[found.start(1) :]
     prefixes = _PREFIXES.match(line) if " -" in line else None
-    found = prefixes and _BARE.match(line, prefixes.end())
+    found = prefixes and bare.match(line, prefixes.end())
     return line[found.start(1) :] if found else None
 
 
 def read(stream: io.BufferedReader) -> Iterator[tuple[int, Written | Finding | Unreadable]]:
     """Whatever matters in a log, with its line number."""
-    last_command = -1
-    for number, line in _joined(_lines(stream)):
+    last_command, (opening, bare) = -1, _patterns()
+    for number, line in _joined(_lines(stream), bare):
         if not isinstance(line, str):
             yield number, line
         elif line.lstrip().startswith("#") and "MIOpen(" not in line:
@@ -139,13 +153,13 @@ def read(stream: io.BufferedReader) -> Iterator[tuple[int, Written | Finding | U
             for piece in pieces:
                 if gap := _AFTER_PROGRAM.match(piece):
                     logged = "Command [" in before
-                    if logged or _OPENING.match(piece, gap.end()):
+                    if logged or opening.match(piece, gap.end()):
                         last_command = number
                         yield number, Written(piece[gap.end() :], logged)
                 before = piece
         elif ("MIOpen" in line or "workspace" in line) and (finding := _message(line)):
             yield number, finding
-        elif command := _bare(line):
+        elif command := _bare(line, bare):
             last_command = number
             yield number, Written(command, False)
         elif number == last_command + 1 and _ONLY_FLAGS.match(line):
@@ -172,8 +186,8 @@ def _message(line: str) -> Finding | None:
             f"{found[3]}. This warning is no failure: another solver is used, which may be slower",
             f"To let that solver compete, give the call a workspace of {found[2]} bytes.",
         )
-    if (found := _CHOSEN.search(line)) and solvers.number_of(found[1]) in solvers.NAIVE:
-        return last_resort(f"MIOpen chose {found[1]}")
+    if (found := _CHOSEN.search(line)) and (rule := findings.last_resort(found[1])):
+        return rule.finding(f"MIOpen chose {found[1]}: {rule.message}")
     if "MIOpen" in line and re.search("disk I/O error|database is locked|readonly database|open database", line):
         return Finding(
             "database",

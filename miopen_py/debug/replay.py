@@ -15,19 +15,17 @@ from ..arrays import DeviceArray, asarray
 from ..arrays.view import Array
 from ..descriptors import TensorDescriptor
 from ..dtypes import FLOATS
+from ..engine import cache, reference, tuning
+from ..engine.plan import Plan
 from ..errors import DeviceError, OutOfMemoryError, UnsupportedError
-from ..ops import dispatch, host, tuning
-from ..ops.call import Call
-from ..ops.plan import Plan
-from ..ops.problem import Problem
+from ..family import Call, Problem
 from ..runtime import CPU, GPU, Device, as_device, memory
 from ..runtime.device import Event
-from . import forecast
 from .report import traffic
 from .text import amount
 
 PERIOD = 1_000_003  # larger tensors repeat their values; a prime, so that no power-of-two slip lands on equal ones
-BUDGET_MS, MOST_REPEATS = 50, 50
+BUDGET_MS, MAX_REPEATS = 50, 50
 REFERENCE_BYTES = 32  # for each element: a float64 copy, and room for NumPy's temporaries
 
 
@@ -62,7 +60,7 @@ def each_kernel(call: Call, backend: str) -> list[Run]:
 
 
 def tune(call: Call, backend: str) -> Run:
-    device, options = as_device(), settings.thread.options.resolved(backend)
+    device, options = as_device(), settings.current.get().resolved(backend)
     if not isinstance(device, GPU):
         raise DeviceError("tuning needs a GPU, and none was found", "`miopen-py doctor` shows what was tried.")
     if not call.problem.tuning_key:
@@ -70,17 +68,14 @@ def tune(call: Call, backend: str) -> Run:
     _require_room(call.problem, device, on_host=0)
     with settings.options(tune=True):
         plan, plan_ms = _planned(call, call.problem.inputs, backend)
-    if not (entry := forecast.tuned(call.problem, device, options)):
+    if not (entry := tuning.lookup(tuning.key(call.problem, device, options))):
         raise DeviceError(f"the result was not saved in {tuning.path()}", "MIOPEN_PY_TUNING_FILE moves that file.")
     return Run(plan.backend, plan.kernel, plan.reason, plan_ms, entry.ms)
 
 
 def _planned(call: Call, operands: Any, backend: str) -> tuple[Plan, float]:
-    keywords = dict(zip(call.op.arrays, operands, strict=True))
-    for parameter, value in zip(call.op.parameters, call.parameters, strict=True):
-        keywords |= dict(value) if parameter.kind is parameter.VAR_KEYWORD else {parameter.name: value}
     start = time.perf_counter()
-    plan = Plan(call.op.function, backend=backend, **keywords)
+    plan = Plan(call.op.function, backend=backend, **call.keywords(operands))
     return plan, 1000 * (time.perf_counter() - start)
 
 
@@ -90,12 +85,13 @@ class _Bench:
     def __init__(self, call: Call, backend: str, verify: bool, timed: bool) -> None:
         self.call, self.problem, self.verify, self.timed = call, call.problem, verify, timed
         self.device = CPU if backend == "reference" else as_device()
-        on_host = traffic(self.problem)
+        on_host = traffic(call)
         if verify or backend == "all" or self.device is CPU:
             on_host += REFERENCE_BYTES * sum(tensor.size for tensor in self.problem.tensors if tensor)
         _require_room(self.problem, self.device, on_host)
         self.inputs = [
-            seeded(t, i, i in self.problem.positive) if t else None for i, t in enumerate(self.problem.inputs)
+            seeded(tensor, index, call.operands[index].name in self.problem.positive) if tensor else None
+            for index, tensor in enumerate(self.problem.inputs)
         ]
 
     def each_kernel(self, backend: str) -> Iterator[Run]:
@@ -117,14 +113,14 @@ class _Bench:
         device = CPU if backend == "reference" else self.device
         arrays = [None if a is None else asarray(a.copy("K") if device is CPU else a, device) for a in self.inputs]
         plan, plan_ms = _planned(self.call, arrays, backend)
-        named: dict[str, Any] = {name: a for name, a in zip(self.call.op.arrays, arrays, strict=True) if a is not None}
+        named = self.call.by_operand(arrays)
         start = time.perf_counter()
         out = plan(**named)
         ms, verified, mismatch = 1000 * (time.perf_counter() - start), None, None
         if self.verify:
             everything: list[Any] = [*arrays, *(out if isinstance(out, tuple) else [out])]
-            results = [everything[index].numpy() for index in host.written(self.problem)]
-            mismatch = host.disagreement(self.problem, self.inputs, results)
+            results = [everything[index].numpy() for index in self.call.written]
+            mismatch = reference.disagreement(self.call, self.inputs, results)
             verified = mismatch is None
         if self.timed and isinstance(device, GPU):
             ms = _milliseconds(device, lambda: plan(out=out, **named))
@@ -141,14 +137,14 @@ def _milliseconds(device: GPU, launch: Callable[[], DeviceArray]) -> float:
         return Event(device, 0, timed=True).milliseconds_since(start) / repeats
 
     once = mean(1)
-    repeats = min(int(BUDGET_MS / max(once, 1e-3)), MOST_REPEATS)
+    repeats = min(int(BUDGET_MS / max(once, 1e-3)), MAX_REPEATS)
     return mean(repeats) if repeats > 1 else once
 
 
 def _require_room(problem: Problem, device: Device, on_host: int) -> None:
     needed = sum(tensor.nbytes for tensor in problem.tensors if tensor)
     if isinstance(device, GPU) and needed > device.free_bytes():
-        dispatch.forget()
+        cache.forget()
         memory.pool(device).trim()
         if needed > (free := device.free_bytes()):
             raise OutOfMemoryError(

@@ -1,23 +1,25 @@
 """The report on a problem, as text and as JSON."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from ..descriptors import TensorDescriptor
-from ..ops.call import Call
-from ..ops.problem import Problem
-from ..runtime import Device
+from ..engine import repro
+from ..engine.candidates import Candidate, candidates, case_of, first_surviving, objecting_rule, rules_that_hold
+from ..errors import UnsupportedError
+from ..family import Call, Context, Finding
+from ..family.tensor_rules import deduced_layout
+from ..raw.binding import dotted
+from ..raw.solvers import number_of
+from ..runtime import GPU, Device
 from ..settings import Options
-from . import findings, forecast
-from .findings import Finding
-from .forecast import Forecast
+from . import findings
 from .text import amount, indented, table
 
 
-def traffic(problem: Problem) -> int:
+def traffic(call: Call) -> int:
     """The fewest bytes that must cross the memory bus: each tensor once, and an updated one twice."""
-    moved = [*problem.tensors, *(problem.inputs[index] for index in problem.updated)]
+    moved = [*call.problem.tensors, *(call.tensors[index] for index in call.updated)]
     return sum(tensor.nbytes for tensor in moved if tensor)
 
 
@@ -28,7 +30,7 @@ def tensor_fields(tensors: Mapping[str, TensorDescriptor]) -> dict[str, Any]:
             "strides": t.strides,
             "dtype": str(t.dtype),
             "bytes": t.nbytes,
-            "layout": findings.deduced_layout(t),
+            "layout": deduced_layout(t),
         }
         for name, t in tensors.items()
     }
@@ -38,53 +40,103 @@ def findings_text(found: Iterable[Finding]) -> str:
     return table([(finding.code, f"{finding.message}.\nFix: {finding.fix}") for finding in found])
 
 
-@dataclass(frozen=True)
+def _listed(call: Call, device: Device, options: Options) -> list[Candidate]:
+    if not isinstance(device, GPU) or options.backend == "reference":
+        return list(candidates(call, device, options, None))
+    with device.current():
+        return list(candidates(call, device, options, Context(device, options)))
+
+
 class _Step:
-    call: Call
-    here: Forecast
-    on_amd: Forecast | None
+    """One call: the candidates that a plan would try, and the first that has no objection."""
+
+    def __init__(self, call: Call, device: Device, options: Options) -> None:
+        self.call, self.candidates = call, _listed(call, device, options)
+        self.backend: str | None
+        try:
+            self.chosen: Candidate | None = first_surviving(self.candidates, str(options.backend))
+            self.backend, self.reason = self.chosen.backend, self.chosen.reason
+        except UnsupportedError as error:
+            self.chosen, self.backend, self.reason = None, None, error.rule
+        self.on_amd = None if device.kind == "rocm" else self._by_rules_alone(device)
+        self.solvers = []
+        if device.kind == "rocm" and call.problem.tuning_key and options.backend != "reference":
+            of_miopen = _listed(call, device, options._replace(backend="miopen"))
+            self.solvers = [
+                {
+                    "name": candidate.route.name,
+                    "workspace_bytes": candidate.route.workspace_bytes,
+                    "naive": findings.last_resort(candidate.route.name) is not None,
+                    "objection": candidate.objection or None,
+                }
+                for candidate in of_miopen
+                if candidate.route and not candidate.reason and number_of(candidate.route.name)
+            ]
+
+    def _by_rules_alone(self, device: Device) -> tuple[str, str]:
+        """The backend and the reason, on a machine that has no AMD GPU to ask."""
+        case = case_of(self.call, device)
+        if rule := objecting_rule(rules_that_hold(case), None):
+            return "hip", rule.sentence(case)
+        return "miopen", f"no rule keeps it from MIOpen {dotted(case.version)}"
+
+    def last_resort(self) -> list[Finding]:
+        """A finding if all of MIOpen's usable solvers are last resorts."""
+        usable = [str(solver["name"]) for solver in self.solvers if not solver["objection"]]
+        rules = [findings.last_resort(name) for name in usable]
+        if rules and rules[0] and all(rules):
+            return [rules[0].finding(f"for {self.call.op.name}, MIOpen has only {usable[0]}: {rules[0].message}")]
+        return []
 
     def rows(self) -> list[tuple[str, str]]:
-        problem, nbytes = self.call.problem, traffic(self.call.problem)
+        problem, nbytes = self.call.problem, traffic(self.call)
         ratio = f" ({problem.flops / nbytes:,.1f} FLOPs a byte)" if nbytes else ""
-        solvers = [
-            (s.name, f"{s.workspace_bytes:,} bytes of workspace", s.objection or "naive: a last resort" * s.naive)
-            for s in self.here.solvers
+        kernels = [
+            (c.backend, c.route.name, f"{c.route.workspace_bytes:,} bytes of workspace", self._verdict(c))
+            for c in self.candidates
+            if c.route and c.backend != "reference"
         ]
         rows = {
-            "call": self.call.source(),
-            "result": ", ".join(f"{n} {t.shape}" for n, t in zip(self.call.op.outputs, problem.outputs, strict=True)),
+            "call": repro.source(self.call),
+            "result": ", ".join(f"{n} {t.shape}" for n, t in zip(self.call.op.results, problem.outputs, strict=True)),
             "work": f"{problem.flops:,} FLOPs, and at least {amount(nbytes, 'B')} of traffic{ratio}",
-            "backend": f"{self.here.backend or 'none'}: {self.here.reason}",
-            "on AMD": self.on_amd and f"{self.on_amd.backend}: {self.on_amd.reason}",
-            "solvers": table(solvers),
-            "driver": problem.driver_command,
+            "backend": f"{self.backend or 'none'}: {self.reason}",
+            "on AMD": self.on_amd and ": ".join(self.on_amd),
+            "kernels": table(kernels),
+            "driver": self.call.driver_command,
         }
         return [(title, text) for title, text in rows.items() if text]
 
+    def _verdict(self, candidate: Candidate) -> str:
+        return "chosen" if self.chosen and candidate.route is self.chosen.route else candidate.objection
+
     def fields(self) -> dict[str, Any]:
+        amd_backend, amd_reason = self.on_amd or (self.backend, self.reason)
         return {
             "op": self.call.op.name,
             "flops": self.call.problem.flops,
-            "bytes": traffic(self.call.problem),
-            "backend": self.here.backend,
-            "reason": self.here.reason,
-            "amd_backend": (self.on_amd or self.here).backend,
-            "amd_reason": (self.on_amd or self.here).reason,
-            "solvers": [solver._asdict() for solver in self.here.solvers],
-            "driver_command": self.call.problem.driver_command,
+            "bytes": traffic(self.call),
+            "backend": self.backend,
+            "reason": self.reason,
+            "amd_backend": amd_backend,
+            "amd_reason": amd_reason,
+            "solvers": self.solvers,
+            "driver_command": self.call.driver_command,
         }
 
 
 class Report:
-    """What `mi.explain` found. Print it, or read:
+    """What `mi.explain` found. Print it, or read its attributes.
 
-    tensors: a TensorDescriptor for each operand and result, by name.
-    flops, traffic_bytes: the arithmetic, and the fewest bytes that must be read and written.
-    backend, reason: who would run it on this machine, and why. None, if the backend that was named cannot.
-    findings: what would go wrong if MIOpen were given these tensors; each has a `code`, a `message` and a `fix`.
-    driver_command: the MIOpenDriver line, or None if the driver cannot say it.
-    repro: a Python program that runs the problem on seeded data, and checks the result.
+    Attributes:
+        tensors: A TensorDescriptor for each operand and result, by name.
+        flops: The arithmetic.
+        traffic_bytes: The fewest bytes that must be read and written.
+        backend: Who would run it on this machine; None if the backend that was named cannot.
+        reason: Why.
+        findings: What would go wrong if MIOpen were given these tensors.
+        driver_command: The MIOpenDriver line, or None if MIOpenDriver has no command for this problem.
+        repro: A Python program that runs the problem on seeded data, and checks the result.
     """
 
     def __init__(
@@ -95,37 +147,35 @@ class Report:
         device: Device,
         options: Options,
     ) -> None:
-        self._steps = [_step(call, device, options) for call in calls]
-        problems = [call.problem for call in calls]
+        self._steps = [_Step(call, device, options) for call in calls]
         self.tensors = tensors
-        self.flops = sum(problem.flops for problem in problems)
-        self.traffic_bytes = sum(map(traffic, problems))
-        self.backend, self.reason, _ = self._steps[0].here
-        self.driver_command = problems[0].driver_command
-        found = [*known, *findings.of(problems, tensors, forecast.version())]
+        self.flops = sum(call.problem.flops for call in calls)
+        self.traffic_bytes = sum(map(traffic, calls))
+        self.backend, self.reason = self._steps[0].backend, self._steps[0].reason
+        self.driver_command = calls[0].driver_command
+        found = list(known)
         for step in self._steps:
-            usable = [solver for solver in step.here.solvers if not solver.objection]
-            if usable and all(solver.naive for solver in usable):
-                found.append(findings.last_resort(f"for {step.call.op.name}, MIOpen has only {usable[0].name}"))
+            found += [*findings.by_rules(step.call, tensors, device), *step.last_resort()]
         self.findings = tuple(dict.fromkeys(found))
-        first, *others = (call.repro(options) for call in calls)
-        self.repro = "\n".join([first, *(program.rpartition("\n\n")[2] for program in others)])  # one preamble
+        self.repro = repro.program(calls, options)
 
     def _text(self, with_repro: bool) -> str:
         header = ("", "dtype", "shape", "strides", "bytes", "MIOpen's layout")
         rows = [
-            (name, t.dtype, t.shape, t.strides, f"{t.nbytes:,}", findings.deduced_layout(t) if t.ndim in (4, 5) else "")
+            (name, t.dtype, t.shape, t.strides, f"{t.nbytes:,}", deduced_layout(t) if t.ndim in (4, 5) else "")
             for name, t in self.tensors.items()
         ]
         parts = [table([header, *rows], right=[4]), *(table(step.rows()) for step in self._steps)]
-        parts += [f"Findings\n{indented(findings_text(self.findings))}"] * bool(self.findings)
-        parts += [f"Repro\n{indented(self.repro)}"] * with_repro
+        if self.findings:
+            parts.append(f"Findings\n{indented(findings_text(self.findings))}")
+        if with_repro:
+            parts.append(f"Repro\n{indented(self.repro)}")
         return "\n\n".join(parts)
 
     def _fields(self) -> dict[str, Any]:
         return {
-            "backend": "+".join(dict.fromkeys(step.here.backend or "none" for step in self._steps)),
-            "reason": "; ".join(dict.fromkeys(step.here.reason for step in self._steps)),
+            "backend": "+".join(dict.fromkeys(step.backend or "none" for step in self._steps)),
+            "reason": "; ".join(dict.fromkeys(step.reason for step in self._steps)),
             "calls": [step.fields() for step in self._steps],
             "findings": [finding._asdict() for finding in self.findings],
             "repro": self.repro,
@@ -133,10 +183,3 @@ class Report:
 
     def __repr__(self) -> str:
         return self._text(with_repro=True)
-
-
-def _step(call: Call, device: Device, options: Options) -> _Step:
-    here = forecast.here(call.problem, device, options)
-    if (entry := forecast.tuned(call.problem, device, options)) and options.backend != "reference":
-        here = here._replace(backend=entry.backend, reason=f"{entry.kernel} is the fastest kernel by the tuning file")
-    return _Step(call, here, None if device.kind == "rocm" else forecast.on_amd(call.problem))

@@ -5,12 +5,12 @@ import io
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from . import grammar, logs, workloads
-from .findings import Finding
-from .grammar import Command, CommandError
+from ..family import Finding
+from ..family.driver import Command, CommandError
+from . import commands, logs, workloads
 from .workloads import Workload
 
-MOST_FINDINGS = 20  # for one problem; a log can hold any number of different messages
+MAX_FINDINGS = 20  # for one problem; a log can hold any number of different messages
 
 
 @dataclass
@@ -64,7 +64,7 @@ class Tally:
 
     def _from_text(self, written: logs.Written) -> Entry | str:
         try:
-            command = grammar.parse(logs.words(written.text))
+            command = commands.parse(logs.words(written.text))
         except CommandError as error:
             return error.rule
         return (self._by_flags if len(written.text) < 1000 else self._from_flags)(command, written.logged)
@@ -81,5 +81,5 @@ class Tally:
 
 
 def _note(findings: dict[Finding, int], finding: Finding, line: int) -> None:
-    if len(findings) < MOST_FINDINGS:
+    if len(findings) < MAX_FINDINGS:
         findings.setdefault(finding, line)

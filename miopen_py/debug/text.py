@@ -1,4 +1,4 @@
-"""Text for people: aligned, and safe to print whatever a log held."""
+"""Text for people: tables, amounts and a progress bar."""
 
 import itertools
 import sys
@@ -7,16 +7,6 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 Item = TypeVar("Item")
-
-
-def printable(text: str, most: int = 1000) -> str:
-    """With control characters spelled out, so that they cannot drive a terminal."""
-    text = text if len(text) <= most else text[:most] + "..."
-    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
-
-
-def quoted(text: str) -> str:
-    return f"'{printable(text, 60)}'"
 
 
 def table(rows: Sequence[Sequence[object]], right: Collection[int] = ()) -> str:
@@ -46,7 +36,7 @@ def amount(value: float, unit: str) -> str:
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def progress(items: Iterable[Item], total: int) -> Iterator[Item]:

@@ -5,20 +5,18 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from .. import settings
-from ..ops import choose, tuning
-from ..ops.call import Call
-from ..ops.conv import solvers
+from ..engine import tuning
+from ..family import Call, Finding
 from ..runtime import as_device
-from . import child, replay
-from .findings import Finding
+from . import child, findings, replay
 from .replay import Run
 from .report import Report, findings_text, tensor_fields, traffic
 from .tally import Entry
 from .text import amount, counted, indented, progress, table
 
 
-def located(findings: dict[Finding, int]) -> list[Finding]:
-    return [f._replace(message=f"line {line}: {f.message}") if line else f for f, line in findings.items()]
+def located(found: dict[Finding, int]) -> list[Finding]:
+    return [f._replace(message=f"line {line}: {f.message}") if line else f for f, line in found.items()]
 
 
 def _fields(entry: Entry) -> dict[str, Any]:
@@ -28,10 +26,10 @@ def _fields(entry: Entry) -> dict[str, Any]:
         "count": entry.count,
         "first_line": entry.line,
         "op": workload.calls[0].op.name,
-        "dtype": str(workload.tensors["x"].dtype),
+        "dtype": str(next(iter(workload.tensors.values())).dtype),
         "tensors": tensor_fields(workload.tensors),
         "flops": workload.flops,
-        "bytes": sum(traffic(call.problem) for call in workload.calls),
+        "bytes": sum(traffic(call) for call in workload.calls),
     }
 
 
@@ -54,7 +52,7 @@ def _summary(title: str, columns: Sequence[str], rows: Iterable[tuple[float, Ent
 
 
 def explain(entries: Sequence[Entry], backend: str, as_json: bool) -> bool:
-    device, options, rows = as_device(), settings.thread.options.resolved(backend), []
+    device, options, rows = as_device(), settings.current.get().resolved(backend), []
     for entry in entries:
         workload, alone = entry.workload, len(entries) == 1
         report = Report(workload.calls, workload.tensors, located(entry.findings), device, options)
@@ -70,17 +68,17 @@ def explain(entries: Sequence[Entry], backend: str, as_json: bool) -> bool:
 
 
 def run(entries: Sequence[Entry], backend: str, verify: bool, as_json: bool) -> bool:
-    return _replayed(entries, lambda call: replay.runs(call, backend, verify), as_json)
+    return _replayed(entries, lambda call: replay.runs(call, backend, verify), as_json, with_reasons=backend == "auto")
 
 
 def tune(entries: Sequence[Entry], backend: str, as_json: bool) -> bool:
-    well = _replayed(entries, lambda call: [replay.tune(call, backend)], as_json)
+    well = _replayed(entries, lambda call: [replay.tune(call, backend)], as_json, with_reasons=True)
     if not as_json and tuning.path().exists():
         print(f"The tuning file is {tuning.path()}")
     return well
 
 
-def _replayed(entries: Sequence[Entry], work: Callable[[Call], list[Run]], as_json: bool) -> bool:
+def _replayed(entries: Sequence[Entry], work: Callable[[Call], list[Run]], as_json: bool, with_reasons: bool) -> bool:
     outcomes = child.each(lambda entry: [work(call) for call in entry.workload.calls], entries)
     rows, failed, alone = [], 0, len(entries) == 1
     for outcome, entry in zip(progress(outcomes, len(entries)), entries, strict=True):
@@ -88,7 +86,7 @@ def _replayed(entries: Sequence[Entry], work: Callable[[Call], list[Run]], as_js
             fields, text = {"line": entry.line, "error": outcome.cause}, f"FAILED: {outcome.cause}"
             failed += 1
         else:
-            fields, text = _run_fields(entry, outcome), _run_text(entry, outcome)
+            fields, text = _run_fields(entry, outcome), _run_text(entry, outcome, with_reasons)
             failed += fields["verified"] is False
             if ms := _best(outcome)[0]:
                 rows.append((entry.count * ms, entry, (f"{entry.count * ms:,.3f}", str(fields["backend"]))))
@@ -120,24 +118,26 @@ def _run_fields(entry: Entry, outcome: list[list[Run]]) -> dict[str, Any]:
         "backend": "+".join(dict.fromkeys(run.backend for run in best)),
         "plan_ms": sum(run.plan_ms or 0 for run in best),
         "ms": ms,
-        **_rates(entry.workload.flops, sum(traffic(call.problem) for call in calls), ms),
+        **_rates(entry.workload.flops, sum(traffic(call) for call in calls), ms),
         "verified": all(verdicts) if verdicts else None,
         "findings": [finding._asdict() for finding in located(entry.findings)],
         "runs": [
-            {"op": call.op.name, **run._asdict(), **_rates(call.problem.flops, traffic(call.problem), run.ms)}
+            {"op": call.op.name, **run._asdict(), **_rates(call.problem.flops, traffic(call), run.ms)}
             for call, runs in zip(calls, outcome, strict=True)
             for run in runs
         ],
     }
 
 
-def _run_text(entry: Entry, outcome: list[list[Run]]) -> str:
+def _run_text(entry: Entry, outcome: list[list[Run]], with_reasons: bool) -> str:
     rows = [["op", "backend", "kernel", "plan ms", "ms", "TFLOP/s", "GB/s", ""]]
     for run in _run_fields(entry, outcome)["runs"]:
         figures = [_figure(run[name]) for name in ("plan_ms", "ms", "tflops", "gbps")]
         notes = {True: ["verified"], False: [f"WRONG: {run['mismatch']}"], None: []}[run["verified"]]
-        notes += ["a last resort"] * (solvers.number_of(run["kernel"]) in solvers.NAIVE)
-        notes += [run["reason"]] * (not run["reason"].startswith((choose.REQUESTED, "MIOpen supports")))
+        if findings.last_resort(run["kernel"]):
+            notes.append("a last resort")
+        if not run["kernel"] or with_reasons:
+            notes.append(run["reason"])
         rows.append([run["op"], run["backend"], run["kernel"], *figures, "; ".join(notes)])
     return "\n".join(filter(None, [table(rows, right=range(3, 7)), findings_text(located(entry.findings))]))
 

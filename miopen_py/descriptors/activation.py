@@ -74,12 +74,17 @@ class ActivationDescriptor(Descriptor):
         mode, values = ffi.new("miopenActivationMode_t *"), ffi.new("double[3]")
         raw.miopenGetActivationDescriptor(cls._borrow(pointer), mode, values, values + 1, values + 2)
         kind = named("mode", mode[0], MODES)
-        return cls(kind, **dict(zip(FIELDS[: len(KINDS[kind].defaults)], values, strict=False)))
+        return cls(kind, **dict(zip(fields_of(kind), values, strict=False)))
 
     def _fill(self, native: Any) -> None:
         if self.kind not in MODES or (self.kind == "clamp" and binding.version() < (3, 5, 0)):
             raise UnsupportedError(f"MIOpen {binding.dotted(binding.version())} has no {self.kind} activation")
         raw.miopenSetActivationDescriptor(native, MODES.index(self.kind), self.alpha, self.beta, self.gamma)
+
+
+def fields_of(kind: str) -> tuple[str, ...]:
+    """Those of alpha, beta and gamma that a kind takes."""
+    return FIELDS[: len(KINDS[kind].defaults)]
 
 
 def as_activation(kind: Any, **parameters: object) -> ActivationDescriptor:

@@ -1,9 +1,9 @@
 """The tensor descriptor."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from .. import layouts, raw
 from ..dtypes import DType, as_dtype, miopenDataType_t
@@ -25,6 +25,7 @@ class TensorDescriptor(Descriptor):
     strides: Ints
 
     _kind = "Tensor"
+    _describe_array: ClassVar[Callable[[object], "TensorDescriptor"]]  # `arrays` sets it: only that knows their kinds
 
     def __init__(
         self, shape: Sequence[int], dtype: object, strides: Sequence[int] | None = None, layout: str | None = None
@@ -45,9 +46,7 @@ class TensorDescriptor(Descriptor):
     @classmethod
     def from_array(cls, array: object) -> "TensorDescriptor":
         """Describe any array that the ops take."""
-        from ..arrays import view
-
-        return view(array).descriptor
+        return cls._describe_array(array)
 
     @classmethod
     def from_native(cls, pointer: object) -> "TensorDescriptor":
@@ -55,7 +54,7 @@ class TensorDescriptor(Descriptor):
         native = cls._borrow(pointer)
         rank, code, span = ffi.new("int *"), ffi.new("miopenDataType_t *"), ffi.new("size_t *")
         raw.miopenGetTensorDescriptorSize(native, rank)
-        if not 0 < rank[0] <= layouts.MOST_AXES:
+        if not 0 < rank[0] <= layouts.MAX_AXES:
             raise ShapeError(f"this tensor descriptor has rank {rank[0]}", "Set it with miopenSetTensorDescriptor.")
         shape, strides = ffi.new("int[]", rank[0]), ffi.new("int[]", rank[0])
         raw.miopenGetTensorDescriptor(native, code, shape, strides)

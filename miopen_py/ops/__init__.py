@@ -1,4 +1,1 @@
-"""The ops: one folder for each family, and the machinery that they share.
-
-arrays -> Call -> Problem -> Choice (cached) -> launch (cached)
-"""
+"""The ops: one folder for each family. `family` says what such a folder holds."""

@@ -19,7 +19,14 @@ LEGACY_STREAM, PER_THREAD_STREAM = 1, 2  # another name for the null stream, and
 
 
 class Device:
-    """Where an array lives: `kind` is "rocm", "cuda" or "cpu"."""
+    """Where an array lives, or where a plan runs. It prints as "rocm:0", "cuda:0" or "cpu".
+
+    Attributes:
+        kind: "rocm", "cuda" or "cpu".
+        ordinal: Its number among the GPUs.
+        name: The product's name.
+        arch: Its instruction set, such as "gfx942"; empty for the CPU.
+    """
 
     kind: ClassVar[str] = "cpu"
     ordinal = 0
@@ -112,6 +119,10 @@ class GPU(Device, ABC):
 
     def _forget_status(self) -> None:
         """Clear the runtime's last error, if it keeps one, or a framework would take it for its own."""
+
+    def holds(self, first: int, last: int) -> bool:
+        """Whether the bytes at both these addresses are this device's memory."""
+        return 0 < first <= last < 2**64 and self.owner_of(first) == self.owner_of(last) == self.ordinal
 
     def is_current(self) -> bool:
         """True only if a launch from this thread is known to need no `current()`."""

@@ -20,7 +20,7 @@ from .device import GPU, Kernel
 from .device import Launch as Launch
 
 ALIGNMENT = 16  # what a kernel may assume of every pointer
-HEADER_FOLDERS = [Path(__file__).parents[1] / name for name in ("runtime", "family", "ops")]
+HEADER_FOLDERS = [Path(__file__).parents[1] / name for name in ("runtime", "family")]
 CACHE_FORMAT = 1
 CACHE_BYTES = 256 << 20
 GRID_WIDTH = 1 << 21  # AMD counts a grid's threads in 32 bits on each axis, so long grids fold; see block_id()

@@ -13,9 +13,9 @@ from .device import GPU, PER_THREAD_STREAM, Event
 Uses = dict[int, Event | None] | None
 
 SHARED = -1  # in place of a stream, for a block that several are using
-MOST_READERS = 16  # that a block remembers without asking whether they have finished
-MOST_IDLE_BLOCKS = 1024
-MOST_IDLE_SHARE = 1 / 8  # of the device's memory
+MAX_READERS = 16  # that a block remembers without asking whether they have finished
+MAX_IDLE_BLOCKS = 1024
+MAX_IDLE_SHARE = 1 / 8  # of the device's memory
 
 
 def size_class(nbytes: int) -> int:
@@ -47,7 +47,7 @@ class Memory:
         elif stream or self.uses is not None:
             with _noting:
                 uses = self.uses = {0: None} if self.uses is None else self.uses
-                if len(uses) > MOST_READERS:
+                if len(uses) > MAX_READERS:
                     for other in [other for other, end in list(uses.items())[1:] if end and end.done()]:
                         uses.pop(other, None)
                 uses[stream] = event
@@ -129,8 +129,8 @@ class Pool:
             block.wait(self.device, stream, write=True)
             return block.pointer
         counts = [(length, len(blocks)) for (_, length), blocks in self.idle.copy().items()]
-        crowded = sum(count or 1 for _, count in counts) > MOST_IDLE_BLOCKS
-        heavy = sum(length * count for length, count in counts) > MOST_IDLE_SHARE * self.device.memory_bytes
+        crowded = sum(count or 1 for _, count in counts) > MAX_IDLE_BLOCKS
+        heavy = sum(length * count for length, count in counts) > MAX_IDLE_SHARE * self.device.memory_bytes
         if crowded or heavy:
             self.trim()
         try:

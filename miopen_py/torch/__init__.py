@@ -1,9 +1,15 @@
 """The ops as `torch.library` operators with autograd, under `torch.nn.functional`'s signatures."""
 
+from ..family.operation import OPERATIONS
 from .convolution import conv1d, conv2d, conv3d, conv_transpose1d, conv_transpose2d, conv_transpose3d
 from .layers import convert
+from .library import operator_for
 from .normalization import batch_norm, log_softmax, softmax
 from .pooling import avg_pool1d, avg_pool2d, avg_pool3d, max_pool1d, max_pool2d, max_pool3d
+
+# All at once, since a saved graph may name a gradient's operator before any backward pass has run.
+for _function in list(OPERATIONS):
+    operator_for(_function)
 
 __all__ = [
     "avg_pool1d",

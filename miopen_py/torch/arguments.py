@@ -1,22 +1,13 @@
 """`torch.nn.functional`'s conventions for arguments. `torch.compile` traces all of this."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch.autograd.forward_ad import unpack_dual
 
 from ..errors import DTypeError, ShapeError, UnsupportedError
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-PerAxis = int | Sequence[int]
-
 FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
-
-
-def named(name: str, function: Function) -> Function:
-    function.__name__ = function.__qualname__ = name
-    return function
 
 
 def require_floats(name: str, first: Any, *others: Any) -> None:

@@ -169,11 +169,11 @@ class TestHeldStreams:
 
     def test_a_block_forgets_readers_that_have_finished(self, streams):
         x = mi.asarray(X)
-        for _ in range(3 * memory.MOST_READERS):
+        for _ in range(3 * memory.MAX_READERS):
             with control.stream() as stream:
                 mi.softmax(x, stream=stream)
                 control.synchronize(stream)
-        assert len(x._memory.uses) <= memory.MOST_READERS + 1
+        assert len(x._memory.uses) <= memory.MAX_READERS + 1
 
 
 @pytest.mark.amd

@@ -12,8 +12,8 @@ import pytest
 import support
 
 import miopen_py as mi
-from miopen_py.debug import check, grammar, workloads
-from miopen_py.ops.call import OPERATIONS
+from miopen_py.debug import check, commands, workloads
+from miopen_py.family.operation import OPERATIONS
 
 pytestmark = pytest.mark.once
 
@@ -34,14 +34,15 @@ def listed(self, real=find.Finder.listed):
 def routes(problem, context, real=hip.routes):
     route = next(iter(real(problem, context)))
     zero = lambda stream, x, y: context.device.zero(y, problem.outputs[0].nbytes, stream)
-    yield route._replace(build=lambda: route.build()._replace(run=zero))
+    yield route._replace(build=lambda: zero)
 
 find.Finder.listed, hip.routes = listed, routes
 """
 FEW_CASES = """
-from miopen_py.debug import check, workloads
+from miopen_py.debug import check
+from miopen_py.family import call_of
 x, w = (mi.TensorDescriptor(shape, "float32") for shape in [(2, 4, 8, 8), (6, 4, 3, 3)])
-check.cases = lambda: [workloads.call_of(mi.conv, x, w), workloads.call_of(mi.softmax, x, 1)]
+check.cases = lambda: [call_of(mi.conv, x, w), call_of(mi.softmax, x, 1)]
 """
 
 
@@ -58,7 +59,7 @@ def objects(done):
 
 
 def workload(line):
-    return workloads.of(grammar.parse(line.removeprefix("MIOpenDriver").split()))
+    return workloads.of(commands.parse(line.removeprefix("MIOpenDriver").split()))
 
 
 @pytest.mark.no_gpu
@@ -230,7 +231,7 @@ def driver_tensors(line):
 )
 def test_the_real_driver_builds_the_same_tensors_from_a_line_and_from_ours(line):
     read = workload(line)
-    ours = read.calls[-1].problem.driver_command
+    ours = read.calls[-1].driver_command
     assert workload(ours).calls[0].problem == read.calls[-1].problem or "trans" in line
     for text in (line, ours):
         tensors = workload(text).tensors
@@ -241,11 +242,12 @@ def test_the_real_driver_builds_the_same_tensors_from_a_line_and_from_ours(line)
 @pytest.mark.parametrize("family", ["conv", "bnorm", "softmax", "pool", "activ"])
 def test_we_know_every_flag_of_the_real_driver(family):
     page = subprocess.run([support.VGPU, "MIOpenDriver", family, "--help"], capture_output=True, text=True).stdout
-    flags, known = re.findall(r"^ +(--\w+) +(-\S) +(.*)", page, re.MULTILINE), grammar.SPELLINGS[family]
+    grammar = commands.parse([family]).grammar
+    flags, known = re.findall(r"^ +(--\w+) +(-\S) +(.*)", page, re.MULTILINE), grammar.spellings
     assert len(flags) > 10
     for long, short, text in flags:
         if long != "--help":
             assert known[long] is known[short]
             default = re.search(r"Default=([\d.]+)\)", text)
             if default and not known[long].idle and (family, long) != ("bnorm", "--forw"):  # that page is wrong
-                assert grammar.DEFAULTS[family][long[2:]] == float(default[1])
+                assert grammar.defaults[long[2:]] == float(default[1])

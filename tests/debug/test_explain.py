@@ -142,7 +142,7 @@ def test_the_deduced_layout_is_the_one_that_miopen_logs():
     code = """
         import itertools, sys
         import miopen_py as mi
-        from miopen_py.debug.findings import deduced_layout
+        from miopen_py.family.tensor_rules import deduced_layout
 
         handle = mi.Handle()
         for shape, order in itertools.product(itertools.product((1, 3), repeat=4), ["NCHW", "NHWC", "CHWN", "NCWH"]):

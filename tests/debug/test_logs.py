@@ -11,13 +11,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from miopen_py.debug import grammar, logs, workloads
+from miopen_py.debug import commands, logs, workloads
 from miopen_py.debug.report import Report
 from miopen_py.debug.tally import Tally
+from miopen_py.engine import repro
+from miopen_py.family.driver import CommandError
 from miopen_py.runtime import CPU
 from miopen_py.settings import Options
 
-pytestmark = pytest.mark.no_gpu
+pytestmark = pytest.mark.once
 
 ARGUMENTS = "convfp16 -n 2 -c 4 -H 9 -W 8 -k 6 -p 1 -F 1"
 COMMAND = f"./bin/MIOpenDriver {ARGUMENTS}"
@@ -178,12 +180,12 @@ def test_directions_and_chains(line, calls):
 )
 def test_modes_become_our_parameters(line, source, x):
     call = only(line).workload.calls[0]
-    assert (call.source(), call.tensors[0].shape) == (source, x)
+    assert (repro.source(call), call.tensors[0].shape) == (source, x)
 
 
 def test_the_loggers_slips_are_mended_and_typed_commands_are_left_alone():
     def running(line):
-        return bool(only(line).workload.calls[0].problem.updated)
+        return bool(only(line).workload.calls[0].updated)
 
     assert running(f"{LOGGED}bnorm -b 0 -s 1") and not running("bnorm -b 0 -s 1")
     assert running(f"{LOGGED}bnorm -b 0 -r 1 -I 0") and not running(f"{LOGGED}bnorm -b 0 -r 1")
@@ -240,21 +242,21 @@ VALUES = st.one_of(
 
 
 @st.composite
-def commands(draw):
-    name = draw(st.sampled_from(list(grammar.NAMES)))
-    flags = st.sampled_from(list(grammar.SPELLINGS[grammar.NAMES[name][0]]))
+def command_lines(draw):
+    grammar = draw(st.sampled_from(commands.grammars()))
+    name, flags = draw(st.sampled_from(list(grammar.dtypes))), st.sampled_from(list(grammar.spellings))
     return [name, *(word for pair in draw(st.lists(st.tuples(flags, VALUES), max_size=5)) for word in pair)]
 
 
 @settings(max_examples=600)
-@given(commands(), st.booleans())
+@given(command_lines(), st.booleans())
 def test_any_command_is_explained_or_raises_our_error(words, logged):
-    with contextlib.suppress(grammar.CommandError):
-        workload = workloads.of(grammar.parse(words), logged)
+    with contextlib.suppress(CommandError):
+        workload = workloads.of(commands.parse(words), logged)
         report = Report(workload.calls, workload.tensors, workload.findings, CPU, Options("auto"))
         compile(report.repro, "repro", "exec")
         assert str(report).replace("\n", "").isprintable()
-        assert workloads.of(grammar.parse(logs.words(workload.command)[1:])).calls == workload.calls
+        assert workloads.of(commands.parse(logs.words(workload.command)[1:])).calls == workload.calls
 
 
 PIECES = [b"MIOpenDriver ", b"conv ", b"-n ", b"\\\n", b"\x1b[", b"\xff\xfe", b"\x1f\x8b", b"\0", b"'", b"\r", b"$("]

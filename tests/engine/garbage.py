@@ -69,7 +69,7 @@ for name in CALLS:
     parameters |= {"kind": "power", "alpha": 1, "beta": 1, "gamma": 2} if "kind" in parameters else {}
     sweep(name, op, **defaults(op) | arrays | parameters)
 
-x = sample("softmax", mi.asarray)[1]["x"]
+x = mi.asarray(np.ones((3, 37), np.float32))
 gaps = mi.DeviceArray.from_pointer(x.ptr, (3, 18), x.dtype, (37, 2), device=x.device, owner=x)
 plan = mi.plan(mi.softmax, gaps)
 sweep("plan", lambda op, **given: mi.plan(op, **given), op=mi.softmax, x=x, **defaults(mi.softmax))

@@ -12,13 +12,15 @@ import sys
 from pathlib import Path
 
 import miopen_py as mi
-from miopen_py.ops import dispatch
+from miopen_py.engine import cache, checking
+from miopen_py.runtime import handle
 
 sys.path.append(str(Path(__file__).parents[1] / "vgpu"))
 import control
 
-calls, shapes, *most = map(int, sys.argv[1:])
-dispatch.MOST_CACHED = most[0] if most else dispatch.MOST_CACHED
+calls, shapes, *limit = map(int, sys.argv[1:])
+if limit:
+    cache.MAX_ENTRIES = handle.MAX_PROBLEMS = checking.MAX_TRIALS_REMEMBERED = limit[0]
 
 
 def empty(*shape, dtype="float32"):

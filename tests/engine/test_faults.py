@@ -152,12 +152,12 @@ def test_a_child_of_fork_gets_a_clear_error_and_harms_nothing():
 def test_ctrl_c_at_any_moment_leaves_the_library_working():
     code = """
         import os, signal, control, numpy as np, miopen_py as mi
-        from miopen_py.ops import dispatch
+        from miopen_py.engine import cache
         from samples import expected, sample
 
         op, arrays, _ = sample("softmax", mi.asarray)
         def work(stream):
-            dispatch.forget()
+            cache.forget()
             return [op(**arrays, backend=backend, stream=s) for backend in ("miopen", "hip") for s in (None, stream)]
 
         signal.signal(signal.SIGALRM, signal.default_int_handler)

@@ -17,7 +17,7 @@ from support import GPU, assert_close, python
 
 import miopen_py as mi
 from miopen_py.arrays import copy
-from miopen_py.ops import dispatch, tuning
+from miopen_py.engine import cache, tuning
 from miopen_py.runtime import files, kernels
 
 # As the first release wrote it. Never edit this: every later release must read it.
@@ -136,7 +136,7 @@ def test_a_later_process_neither_compiles_nor_tunes(tmp_path):
 def test_eight_processes_write_at_once(tmp_path):
     code = """if True:
         import os, warnings
-        from miopen_py.ops import tuning
+        from miopen_py.engine import tuning
         from miopen_py.runtime import files
 
         warnings.simplefilter("error")
@@ -160,7 +160,7 @@ def test_eight_processes_write_at_once(tmp_path):
 
 
 def planned(**options):
-    dispatch.forget()
+    cache.forget()
     op, arrays, _ = sample("conv2d", mi.asarray)
     with mi.options(**options):
         plan = mi.plan(op, **arrays)

@@ -40,7 +40,7 @@ def test_eight_threads_on_their_own_streams(backend):
     assert change.violations == 0
 
 
-@pytest.mark.parametrize(("bound", "value"), [("MOST_IDLE_BLOCKS", 16), ("MOST_IDLE_SHARE", 2**-16)])
+@pytest.mark.parametrize(("bound", "value"), [("MAX_IDLE_BLOCKS", 16), ("MAX_IDLE_SHARE", 2**-16)])
 def test_idle_memory_is_bounded(bound, value, monkeypatch):
     monkeypatch.setattr(memory, bound, value)
     memory.pool(GPU).trim()

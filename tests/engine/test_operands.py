@@ -11,7 +11,7 @@ from samples import CALLS, expected, sample, several
 from support import GPU, VIRTUAL, assert_close, seeded, to_device, wide
 
 import miopen_py as mi
-from miopen_py.ops.call import OPERATIONS
+from miopen_py.family.operation import OPERATIONS
 from miopen_py.raw import binding
 
 EVERY_OP = pytest.mark.parametrize("name", CALLS)

@@ -92,9 +92,9 @@ def test_an_excluded_kernel_is_passed_over():
 @pytest.mark.vgpu
 def test_verify_catches_a_kernel_that_does_nothing(cold):
     op, arrays, _ = sample("softmax", mi.asarray)
-    out = mi.asarray(0 * X)
+    out = mi.asarray(0 * expected("softmax")[0])
     with mi.options(verify=True, backend="hip"):
-        with control.skipping_kernels(), pytest.raises(mi.VerificationError, match=r"(?s)111 of the 111 .*mi\.softmax"):
+        with control.skipping_kernels(), pytest.raises(mi.VerificationError, match=r"(?s)288 of the 288 .*mi\.softmax"):
             op(**arrays, out=out)
         assert_close(op(**arrays, out=out), expected("softmax")[0])
 

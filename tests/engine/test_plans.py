@@ -11,7 +11,8 @@ from samples import CALLS, HELPERS, expected, sample, several
 from support import GPU, assert_close, python, seeded, to_device, wide
 
 import miopen_py as mi
-from miopen_py.ops import dispatch
+from miopen_py.engine import bind, cache
+from miopen_py.engine.workspace import has_gaps
 from miopen_py.raw import binding, ffi
 
 X = seeded((3, 37))
@@ -53,20 +54,21 @@ def test_a_plan_refuses_another_device():
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("name", CALLS)
-def test_a_plans_usual_call_takes_the_shortcut(name, monkeypatch):
+def test_a_plans_usual_call_binds_no_arguments(name, monkeypatch):
     op, arrays, parameters = sample(name, mi.asarray)
     plan = mi.plan(op, **arrays, **parameters, backend="hip")
     out = plan(*arrays.values(), out=plan(*arrays.values()))
-    monkeypatch.setattr("miopen_py.ops.plan._dispatch", None)
+    all_wanted = expected(name)
     fresh, blank = sample(name, mi.asarray)[1].values(), tuple(mi.asarray(0 * a.numpy()) for a in several(out))
+    monkeypatch.setattr(bind, "bind", None)
     for results in plan(*fresh), plan(*fresh, out=blank if len(blank) > 1 else blank[0]):
-        for result, wanted in zip(several(results), expected(name), strict=True):
+        for result, wanted in zip(several(results), all_wanted, strict=True):
             assert_close(result, wanted, 1e-4)
     assert several(results) == blank
 
 
 @pytest.mark.vgpu
-def test_the_shortcut_hands_over_overlaps_and_other_streams():
+def test_a_launcher_hands_over_overlaps_and_other_streams():
     whole = mi.asarray(np.concatenate([X, X]))
     x, y, overlapping = (
         mi.DeviceArray.from_pointer(whole.ptr + offset, X.shape, "fp32", owner=whole) for offset in (0, 444, 16)
@@ -83,8 +85,8 @@ def test_the_shortcut_hands_over_overlaps_and_other_streams():
 
 @pytest.mark.parametrize("empty", [lambda n: torch.empty(n, dtype=torch.uint8), lambda n: np.empty(n, np.uint8)])
 def test_a_workspace_of_a_dtype_that_miopen_lacks_is_judged_by_its_strides(empty):
-    assert not dispatch.launch._has_gaps(empty(64))
-    assert dispatch.launch._has_gaps(empty(64)[::2])
+    assert not has_gaps(empty(64))
+    assert has_gaps(empty(64)[::2])
 
 
 def test_arrays_in_order_or_by_name():
@@ -121,7 +123,8 @@ def test_raw_pointers(backend, monkeypatch):
         assert_close(y, SOFTMAX)
     _, theirs = hip.hipMalloc(X.nbytes)
     with monkeypatch.context() as patch:
-        patch.setattr(dispatch.launch, "prepare", pytest.fail)  # pointers have a warm path too
+        plan(x.ptr, out=theirs)
+        patch.setattr(bind, "bind", pytest.fail)  # pointers have a warm path too
         assert_close(plan(x.ptr, out=theirs), SOFTMAX)
     hip.hipFree(theirs)
     for stale in (theirs, X.ctypes.data, 0):
@@ -190,7 +193,7 @@ def test_a_lent_handle_keeps_its_stream_and_stays_its_owners():
             assert_close(y, SOFTMAX)
             assert handle.stream == its
         del plan, handle
-        dispatch.forget()
+        cache.forget()
         assert mi.raw.miopenDestroy(slot[0]) == mi.raw.miopenStatusSuccess
 
 
@@ -275,11 +278,12 @@ def test_a_graph_keeps_its_workspace_and_reads_new_values(backend):
 
 @pytest.mark.vgpu
 def test_a_plan_runs_its_own_kernel_in_every_thread(cold, monkeypatch):
-    from miopen_py.ops.softmax import miopen
+    from miopen_py.family import Rule
+    from miopen_py.ops.softmax import rules
 
     x = mi.asarray(X)
     with monkeypatch.context() as patch:
-        patch.setattr(miopen, "objection", lambda *_: "a reason that passes")
+        patch.setattr(rules, "RULES", [Rule(id="passing", message="a reason that passes", effect="wrong")])
         plan = mi.plan(mi.softmax, x)
     assert plan.backend == "hip"
     with ThreadPoolExecutor(1) as thread:

@@ -9,7 +9,7 @@ import torch
 from support import seeded
 
 import miopen_py as mi
-from miopen_py.ops import dispatch
+from miopen_py.engine import cache
 from miopen_py.ops.softmax import hip
 
 
@@ -18,13 +18,13 @@ def spoil(monkeypatch):
 
     def routes(problem, context, real=hip.routes):
         route = next(iter(real(problem, context)))
-        runner = route.build()
+        real_run = route.build()
 
         def run(stream, x, y, *workspace):
-            runner.run(stream, x, y, *workspace)
+            real_run(stream, x, y, *workspace)
             context.device.zero(y, 16, stream)
 
-        yield route._replace(build=lambda: runner._replace(run=run))
+        yield route._replace(build=lambda: run)
 
     monkeypatch.setattr(hip, "routes", routes)
 
@@ -42,7 +42,7 @@ def test_a_wrong_result_raises_with_a_repro_that_runs(cold, monkeypatch):
         exec(repro, {})
 
     monkeypatch.undo()
-    dispatch.forget()
+    cache.forget()
     program = {}
     exec(repro, program)
     support.assert_close(program["result"], torch.log_softmax(support.wide(program["x"]), -1))

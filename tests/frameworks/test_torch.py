@@ -15,7 +15,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import miopen_py as mi
 import miopen_py.torch as mt
 from miopen_py import settings
-from miopen_py.ops import dispatch
+from miopen_py.engine import dispatch
 
 pytestmark = pytest.mark.once
 
@@ -61,8 +61,8 @@ def decisions(cold, caplog):
 @pytest.fixture
 def options_seen(monkeypatch):
     """The options of every call, in any thread."""
-    seen, real = [], dispatch.dispatch
-    monkeypatch.setattr(dispatch, "dispatch", lambda *call: seen.append(settings.thread.options) or real(*call))
+    seen = []
+    monkeypatch.setattr(dispatch, "_current_options", lambda: seen.append(settings.current.get()) or seen[-1])
     return seen
 
 

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from offline import build_routes, problem_of, tensor
+from offline import objection, tensor
 from support import TOLERANCES, VGPU, assert_close, run, seeded, to_device, wide
 
 import miopen_py as mi
-from miopen_py.ops.activation import hip, miopen
+from miopen_py.family import call_of
 
 KINDS = {
     "identity": ({}, lambda x: x * 1),
@@ -128,17 +128,11 @@ def test_an_invalid_problem_names_its_cause(dtype, kind, parameters, words):
     ],
 )
 def test_extremes_are_kept_from_miopen(x, kind, parameters, words):
-    assert words in miopen.objection(problem_of(mi.activation_backward, x, x, kind, **parameters), (3, 4, 0))
+    assert words in objection(mi.activation_backward, x, x, kind, **parameters)
 
 
 @pytest.mark.vgpu
 @pytest.mark.once
 def test_the_driver_takes_our_command():
-    command = problem_of(mi.activation, tensor(2, 3, 5, dtype="float16"), "leaky_relu").driver_command
+    command = call_of(mi.activation, tensor(2, 3, 5, dtype="float16"), "leaky_relu").driver_command
     assert "Verifies" in subprocess.run([VGPU, *command.split()], capture_output=True, text=True, check=True).stdout
-
-
-def bind_samples(device):
-    """For test_compile."""
-    build_routes(device, problem_of(mi.activation, tensor(8), "gelu"))
-    hip.launcher(problem_of(mi.activation_backward, *[tensor(8, dtype="float16")] * 2, "softplus"), device, mend=True)

@@ -5,11 +5,13 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from offline import build_routes, problem_of, tensor
+from offline import objection, problem_of, tensor
 from support import VGPU, assert_close, run, seeded, to_device, wide
 
 import miopen_py as mi
-from miopen_py.ops.batch_norm import hip, miopen
+from miopen_py.engine import cache
+from miopen_py.family import call_of
+from miopen_py.ops.batch_norm import hip, rules
 
 
 def parameters(x, dtype=None):
@@ -215,7 +217,8 @@ def test_shapes_that_miopen_gets_wrong(check, shape, dtype, layout, neighbour, m
     x, other = seeded(shape, dtype, layout), seeded(neighbour, dtype, layout)
     check(x, parameters(x), backend="auto", ran_on="hip")
     check(other, parameters(x), backend="auto", ran_on="miopen")
-    monkeypatch.setattr(miopen, "objection", lambda problem, version: None)
+    monkeypatch.setattr(rules, "RULES", [])
+    cache.forget()
     with pytest.raises((AssertionError, mi.UnsupportedError), match=r"Not equal to tolerance|MIOpen failed"):
         check(x, parameters(x), backend="miopen")
 
@@ -230,15 +233,14 @@ def test_shapes_that_miopen_gets_wrong(check, shape, dtype, layout, neighbour, m
     ],
 )
 def test_rules_for_what_cannot_be_run_here(x, version, words):
-    problem = problem_of(mi.batch_norm_backward, x, x, *[tensor(4, dtype="float32")] * 3)
-    assert words in miopen.objection(problem, version)
+    assert words in objection(mi.batch_norm_backward, x, x, *[tensor(4, dtype="float32")] * 3, version=version)
 
 
 @pytest.mark.vgpu
-def test_a_kernel_that_fails_to_build_is_not_retried(cold, monkeypatch):
+def test_a_kernel_that_fails_to_build_is_not_retried(lift):
     import control
 
-    monkeypatch.setattr(miopen, "_fails_to_build", lambda problem: False)
+    lift("batch_norm-channels-last-build")
     x = seeded((3, 2, 24, 25), layout="NHWC")
     with pytest.warns(RuntimeWarning, match="MIOpen failed"):
         check_training(x, parameters(x), backend="auto", ran_on="hip")
@@ -290,14 +292,5 @@ def test_more_than_two_billion_elements(shape):
     ],
 )
 def test_the_driver_takes_our_command(op, data, vectors):
-    command = problem_of(op, *data, *[tensor(4, dtype="float32")] * vectors).driver_command
+    command = call_of(op, *data, *[tensor(4, dtype="float32")] * vectors).driver_command
     assert "Verifies" in subprocess.run([VGPU, *command.split()], capture_output=True, text=True, check=True).stdout
-
-
-def bind_samples(device):
-    """For test_compile."""
-    vectors = [tensor(8, dtype="float32")] * 3
-    training = problem_of(mi.batch_norm_training, tensor(2, 8, 8, 8), *vectors[:2])
-    build_routes(device, training)
-    build_routes(device, problem_of(mi.batch_norm_backward, *[tensor(2, 8, dtype="float16")] * 2, *vectors))
-    hip.updater(training, device)

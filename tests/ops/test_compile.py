@@ -1,7 +1,6 @@
 """Every kernel compiles with the real hipRTC, which the virtual GPU's stand-in is more lenient than."""
 
 import functools
-import importlib
 import re
 
 import code_object
@@ -11,17 +10,17 @@ from offline import tensor
 from support import ROOT
 
 from miopen_py.arrays.copy import copier
+from miopen_py.family.operation import FAMILIES
 
 ARCHS = ["gfx908", "gfx90a", "gfx942", "gfx950", "gfx1030", "gfx1100", "gfx1201"]
 
 
-FAMILIES = [path.parent.name for path in (ROOT / "miopen_py/ops").glob("*/hip.py")]
-
-
 def bind_all(device):
-    """Each family's tests bind enough problems to reach all its kernels. A variant costs 0.4 s for each target."""
+    """Each family's samples reach all its kernels. A variant costs 0.4 s for each target."""
     for family in FAMILIES:
-        importlib.import_module(f"test_{family}").bind_samples(device)
+        for call in family.module("samples").variants():
+            offline.build_first_route(device, call)
+        family.module("samples").bind_corrections(device)
     for channels in (3, 8):
         copier(device, tensor(2, channels, 8, 8), tensor(2, channels, 8, 8, layout="NHWC"))
 

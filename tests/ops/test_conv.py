@@ -3,11 +3,9 @@ import oracles
 import pytest
 import torch
 import torch.nn.functional as F
-from offline import build_routes, problem_of, tensor
 from support import FLOATS, assert_close, python, run, seeded, to_device, wide
 
 import miopen_py as mi
-from miopen_py.ops.conv import plain
 
 LAYOUTS = ["contiguous", "channels_last"]
 CASES = {
@@ -201,41 +199,13 @@ def test_a_fusion_plan_runs_where_one_compiles():
         random = np.random.default_rng(0)
         x, w, b = (random.integers(-4, 5, shape).astype("f") for shape in [(2, 4, 9, 9), (6, 4, 3, 3), 6])
         for weight, groups in (w, 1), (w[:, :2], 2):
-            plan = mi.plan(mi.conv2d, x, weight, b, groups=groups, activation="relu")
+            with mi.options(backend="miopen", exclude=["GemmFwdRest", "ConvDirectNaiveConvFwd"][groups - 1 :]):
+                plan = mi.plan(mi.conv2d, x, weight, b, groups=groups, activation="relu")
             windows = np.lib.stride_tricks.sliding_window_view(x, (3, 3), (2, 3)).reshape(2, groups, -1, 7, 7, 3, 3)
             sums = np.einsum("ngchwrs,gkcrs->ngkhw", windows, weight.reshape(groups, -1, *weight.shape[1:]))
             assert np.array_equal(plan(x, weight, b), np.maximum(sums.reshape(2, 6, 7, 7) + b[:, None, None], 0))
             print(plan.backend, plan.kernel)
+        print(mi.plan(mi.conv2d, x, w, b, activation="relu").kernel)  # untimed, it is not taken for the fastest
     """
     env = {"VGPU_ARCH": "gfx90a", "MIOPEN_DEBUG_GCN_ASM_KERNELS": 0, "MIOPEN_DEBUG_AMD_FUSED_WINOGRAD": 0}
-    assert python(code=code, env=env).stdout.splitlines() == ["miopen fusion plan", "miopen GemmFwdRest"]
-
-
-def bind_samples(device):
-    """For test_compile. The implicit GEMM has its largest tile in each dtype and direction, and narrow loads."""
-
-    def big(dtype, channels=256, window=3):
-        shapes = [(64, channels, 30, 30), (channels, channels, window, window), (64, channels, *[31 - window] * 2)]
-        return [tensor(*shape, dtype=dtype, layout="NHWC") for shape in shapes]
-
-    def all_three(x, w, dy, **parameters):
-        return [
-            problem_of(mi.conv, x, w, **parameters),
-            problem_of(mi.conv_backward_data, dy, w, x.shape, **parameters),
-            problem_of(mi.conv_backward_weights, dy, x, w.shape, **parameters),
-        ]
-
-    x, _, dy = big("float16")
-    odd = [tensor(*shape, layout="NDHWC") for shape in [(8, 255, 9, 9, 9), (255, 255, 3, 3, 3), (8, 255, 7, 7, 7)]]
-    for problem in [
-        *all_three(*big("bfloat16")),
-        all_three(*big("float16", window=1))[0],
-        all_three(*big("float32"))[2],
-        all_three(*big("int8"))[1],
-        all_three(*odd)[1],
-        *all_three(x, tensor(256, 1, 3, 3, dtype="float16"), dy, groups=256)[::2],
-        problem_of(mi.conv1d, tensor(1, 2, 9, dtype="float64"), tensor(2, 2, 3, dtype="float64"), activation="gelu"),
-        problem_of(mi.conv_backward_bias, tensor(2, 3, 4)),
-    ]:
-        build_routes(device, problem, only_first=True)
-    plain.epilogue(problem_of(mi.conv1d, tensor(1, 2, 8), tensor(2, 2, 1), activation="silu"), device)
+    assert python(code=code, env=env).stdout.splitlines() == ["miopen fusion plan", "miopen GemmFwdRest", "GemmFwdRest"]

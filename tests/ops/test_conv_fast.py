@@ -147,8 +147,8 @@ def test_a_variant_that_fails_its_trial_gives_way_to_the_plain_kernel(monkeypatc
     real = igemm.runner
 
     def with_operands_spoiled(problem, device, source):
-        runner = real(problem, device, source)
-        return runner._replace(run=lambda stream, x, w, *rest: runner.run(stream, x, x, *rest))
+        run = real(problem, device, source)
+        return lambda stream, x, w, *rest: run(stream, x, x, *rest)
 
     monkeypatch.setattr(igemm, "runner", with_operands_spoiled)
     monkeypatch.setattr(trial, "_verdicts", {})

@@ -6,11 +6,12 @@ import torch
 import torch.nn.functional as F
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
-from offline import build_routes, problem_of, tensor
+from offline import objection, tensor
 from support import BACKENDS, VGPU, assert_close, run, seeded, wide
 
 import miopen_py as mi
-from miopen_py.ops.pool import hip, miopen
+from miopen_py.family import call_of
+from miopen_py.ops.pool import hip
 
 OURS = [backend for backend in BACKENDS if backend != "miopen"]
 PARAMETERS = ("stride", "padding", "dilation", "ceil_mode", "count_include_pad", "divisor_override")
@@ -190,8 +191,7 @@ def test_an_invalid_problem_names_its_cause(op, arguments, keywords, words):
 
 
 def test_ceil_mode_that_changes_nothing_is_not_kept_from_miopen():
-    problem = problem_of(mi.max_pool, tensor(2, 3, 8, 8, dtype="float32"), 2, ceil_mode=True)
-    assert miopen.objection(problem, (3, 0, 0)) is None
+    assert objection(mi.max_pool, tensor(2, 3, 8, 8, dtype="float32"), 2, ceil_mode=True, version=(3, 0, 0)) is None
 
 
 @pytest.mark.miopen
@@ -217,16 +217,5 @@ def test_a_descriptor_refuses_the_stride_that_would_kill_the_process():
     ],
 )
 def test_the_driver_takes_our_command(op, arguments, keywords):
-    command = problem_of(op, *arguments, **keywords).driver_command
+    command = call_of(op, *arguments, **keywords).driver_command
     assert "Verifies" in subprocess.run([VGPU, *command.split()], capture_output=True, text=True, check=True).stdout
-
-
-def bind_samples(device):
-    """For test_compile."""
-    for problem in (
-        problem_of(mi.max_pool_backward, tensor(2, 8, 4, 4), tensor(2, 8, 9, 9, layout="NHWC"), 3, stride=2),
-        problem_of(mi.avg_pool, tensor(2**10, 2, 2**10, 2**10, dtype="float16"), 2**10),
-        problem_of(mi.max_pool_backward, tensor(1, 1, 1, 1, 1), tensor(1, 1, 50, 50, 50), 49),
-    ):
-        build_routes(device, problem)
-    hip.mender(problem_of(mi.max_pool, tensor(2, 2, 2, dtype="float32"), 2), device)

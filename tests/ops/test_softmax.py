@@ -1,11 +1,9 @@
 import numpy as np
 import pytest
 import torch
-from offline import build_routes, problem_of, tensor
 from support import FLOATS, assert_close, run, seeded, to_device, wide
 
 import miopen_py as mi
-from miopen_py.ops.softmax import hip
 
 
 def expected(x, axis, log):
@@ -112,14 +110,3 @@ def test_a_new_shape_compiles_nothing():
     with control.counting() as change:
         run(mi.softmax, seeded((7, 2048), "bfloat16"), log=True, backend="hip")
     assert (change.compilations, change.launches) == (0, 1)
-
-
-def bind_samples(device):
-    """For test_compile."""
-    for problem in (
-        problem_of(mi.softmax, tensor(4, 257)),
-        problem_of(mi.softmax_backward, *[tensor(4, 9, 8, dtype="float16")] * 2, 1),
-        problem_of(mi.softmax_backward, *[tensor(4, 8, dtype="float64")] * 2),
-    ):
-        build_routes(device, problem)
-    hip.mender(problem_of(mi.softmax, tensor(2, 2, dtype="float32")), device)

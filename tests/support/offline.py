@@ -7,8 +7,8 @@ from types import SimpleNamespace
 from unittest import mock
 
 from miopen_py import TensorDescriptor
-from miopen_py.ops.call import Call, split
-from miopen_py.ops.context import Context
+from miopen_py.engine import candidates
+from miopen_py.family import Case, Context, call_of
 from miopen_py.ops.conv import trial
 from miopen_py.runtime import amd, kernels, nvidia
 from miopen_py.settings import Options
@@ -35,13 +35,19 @@ def tensor(*shape, dtype="bfloat16", layout=None):
 
 
 def problem_of(op, *arguments, **keywords):
-    operation, tensors, parameters, _ = split(op, arguments, keywords)
-    return Call(operation, tuple(tensors), parameters).problem
+    return call_of(op, *arguments, **keywords).problem
 
 
-def build_routes(device, problem, only_first=False):
-    for route in list(problem.module("hip").routes(problem, Context(device, Options("hip"))))[: only_first or None]:
-        route.build()
+def objection(op, *arguments, version=(3, 4, 0), arch="gfx942", **keywords):
+    """Why the rules keep a call from a MIOpen that need not be here; None if they do not."""
+    call = call_of(op, *arguments, **keywords)
+    case = Case(call, call.packed_tensors, version, arch)
+    rule = candidates.objecting_rule(candidates.rules_that_hold(case), None)
+    return rule and rule.sentence(case)
+
+
+def build_first_route(device, call):
+    next(iter(call.op.family.module("hip").routes(call.problem, Context(device, Options("hip"))))).build()
 
 
 def compile_all(device, sources):

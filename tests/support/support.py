@@ -13,6 +13,7 @@ import torch
 
 import miopen_py as mi
 from miopen_py import layouts, runtime
+from miopen_py.family.operation import FAMILIES
 
 ROOT = Path(__file__).parents[2]
 VGPU = ROOT / "tests/vgpu/vgpu"
@@ -96,6 +97,13 @@ def assert_close(result, expected, tolerance=None, scale=None):
     scale = np.abs(want[np.isfinite(want)]).max(initial=0) if scale is None else scale
     allowed = (TOLERANCES[dtype] if tolerance is None else tolerance) * scale
     np.testing.assert_allclose(got, want, rtol=0, atol=allowed + (2**-24 if dtype == "float16" else 0))
+
+
+def lift(id, set_attribute=setattr):
+    """Take a rule off its family's list."""
+    modules = [family.module("rules") for family in FAMILIES]
+    (module,) = (module for module in modules if id in [rule.id for rule in module.RULES])
+    set_attribute(module, "RULES", [rule for rule in module.RULES if rule.id != id])
 
 
 def python(*arguments, code=None, env=None, check=True, **keywords):

@@ -2,23 +2,22 @@
 
 from collections.abc import Iterator
 
+from ...family import Context, Route
 from ...layouts import ceil_div
 from ...runtime import GPU, kernels
-from ..context import Context
-from ..problem import Route, Runner
 from .problem import Activation
 
 THREADS, PACKS = 256, 2  # as in activation.hip
 
 
 def routes(problem: Activation, context: Context) -> Iterator[Route]:
-    yield Route("activation_map", lambda: Runner(launcher(problem, context.device)))
+    yield Route("activation_map", lambda: launcher(problem, context.device))
 
 
-def launcher(problem: Activation, device: GPU, mend: bool = False) -> kernels.Launch:
-    """`launch(stream, *addresses of the tensors)`. With `mend`, it only corrects what MIOpen has written."""
+def launcher(problem: Activation, device: GPU, correcting: bool = False) -> kernels.Launch:
+    """`launch(stream, *addresses of the tensors)`. If `correcting`, it only corrects what MIOpen has written."""
     function, tensor = problem.function, problem.outputs[0]
-    macros = {"T": tensor.dtype, "ACTIVATION": function.kind.upper(), "BACKWARD": problem.backward, "MEND": mend}
+    macros = {"T": tensor.dtype, "ACTIVATION": function.kind.upper(), "BACKWARD": problem.backward, "MEND": correcting}
     launch = kernels.bind(
         device,
         kernels.source(__file__, "activation.hip", **macros),

@@ -1,69 +1,151 @@
-"""Batch normalization, over every axis but the channels.
+"""Batch normalization, over every axis but the channels."""
 
-The parameters have one value for each channel, in x's dtype or, for float16 and bfloat16 data, in float32.
-"""
-
-from typing import Any
-
-from ..call import operation
-from ..dispatch import run
+from ...engine import run
+from ...family import Array, ArrayT, Backend, Family, Operand, Operation, Scalar
 from . import problem
 
 
-@operation(problem.inference, "x scale bias mean var", "y")
 def batch_norm(
-    x: Any,
-    scale: Any,
-    bias: Any,
-    mean: Any,
-    var: Any,
+    x: ArrayT,
+    scale: Array,
+    bias: Array,
+    mean: Array,
+    var: Array,
     *,
     eps: float = 1e-5,
-    out: Any = None,
-    backend: str | None = None,
-    stream: Any = None,
-) -> Any:
-    """(x - mean) / sqrt(var + eps) * scale + bias, with one value of each for a channel. `out` may be `x`."""
-    return run(batch_norm, (x, scale, bias, mean, var), (eps,), out, backend, stream)
+    out: Array = None,
+    backend: Backend | None = None,
+    stream: object = None,
+) -> ArrayT:
+    """Normalize by known statistics: (x - mean) / sqrt(var + eps) * scale + bias.
+
+    Args:
+        x: The data, of shape (N, C, *spatial) with up to 3 spatial axes.
+        scale: A factor for each channel, in the dtype of `x` or, for 16-bit data, in float32.
+        bias: An offset for each channel, like `scale`.
+        mean: Each channel's mean, in either dtype that `scale` may have.
+        var: Each channel's variance, like `mean`.
+        eps: Added to the variance. A new value needs no new plan.
+        out: Where to write the result. It may be `x`.
+        backend: "auto", or the one backend that may run it. The default comes from `mi.options`.
+        stream: A framework's stream, or a native handle. The default is the framework's current one.
+
+    Returns:
+        An array like `x`.
+
+    Raises:
+        ShapeError: `x` does not have 2 to 5 axes, a parameter does not have shape (C,), or `eps` is negative.
+        DTypeError: `x` is not of a float type, or a parameter's dtype does not go with it.
+        DeviceError: The arrays are on different devices, or the device failed.
+        UnsupportedError: The backend that was named cannot run this problem.
+    """
+    return run(batch_norm, (x, scale, bias, mean, var), (), out, backend, stream, (eps,))
 
 
-@operation(problem.training, "x scale bias running_mean running_var", "y saved_mean saved_inv_std")
 def batch_norm_training(
-    x: Any,
-    scale: Any,
-    bias: Any,
-    running_mean: Any = None,
-    running_var: Any = None,
+    x: ArrayT,
+    scale: Array,
+    bias: Array,
+    running_mean: Array = None,
+    running_var: Array = None,
     *,
     momentum: float = 0.1,
     eps: float = 1e-5,
-    out: Any = None,
-    backend: str | None = None,
-    stream: Any = None,
-) -> Any:
-    """Normalize by the batch's own statistics. Returns y, saved_mean and saved_inv_std.
+    out: tuple[Array, ...] | None = None,
+    backend: Backend | None = None,
+    stream: object = None,
+) -> tuple[ArrayT, ArrayT, ArrayT]:
+    """Normalize by the batch's own statistics.
 
-    The last two are float32, or float64 for float64 data. The running statistics move, in place, by `momentum` towards
-    the batch's mean and unbiased variance.
+    Args:
+        x: The data, of shape (N, C, *spatial) with up to 3 spatial axes.
+        scale: A factor for each channel, in the dtype of `x` or, for 16-bit data, in float32.
+        bias: An offset for each channel, like `scale`.
+        running_mean: If given, it moves in place towards the batch's mean.
+        running_var: Given with `running_mean`, it moves in place towards the batch's unbiased variance.
+        momentum: The share of the way that they move. A new value needs no new plan.
+        eps: Added to the variance. A new value needs no new plan.
+        out: Where to write the three results. The first may be `x`.
+        backend: "auto", or the one backend that may run it. The default comes from `mi.options`.
+        stream: A framework's stream, or a native handle. The default is the framework's current one.
 
-    MIOpen computes the variance as E[x^2] - E[x]^2 in float32, which fails where the mean is hundreds of deviations
-    from zero; `backend="hip"` does not.
+    Returns:
+        y, like `x`; and saved_mean and saved_inv_std, which are float32, or float64 for float64 data.
+
+    Raises:
+        ShapeError: `x` does not have 2 to 5 axes, or has one value in each channel; a parameter does not have shape
+            (C,); only one running statistic is given; or `eps` is negative.
+        DTypeError: `x` is not of a float type, or a parameter's dtype does not go with it.
+        DeviceError: The arrays are on different devices, or the device failed.
+        UnsupportedError: The backend that was named cannot run this problem.
     """
-    arrays = (x, scale, bias, running_mean, running_var)
-    return run(batch_norm_training, arrays, (momentum, eps), out, backend, stream)
+    return run(
+        batch_norm_training, (x, scale, bias, running_mean, running_var), (), out, backend, stream, (momentum, eps)
+    )
 
 
-@operation(problem.backward, "dy x scale saved_mean saved_inv_std", "dx dscale dbias")
 def batch_norm_backward(
-    dy: Any,
-    x: Any,
-    scale: Any,
-    saved_mean: Any,
-    saved_inv_std: Any,
+    dy: ArrayT,
+    x: Array,
+    scale: Array,
+    saved_mean: Array,
+    saved_inv_std: Array,
     *,
-    out: Any = None,
-    backend: str | None = None,
-    stream: Any = None,
-) -> Any:
-    """The gradients of `batch_norm_training`: dx, channels-last if x or dy is; dscale and dbias, like scale."""
+    out: tuple[Array, ...] | None = None,
+    backend: Backend | None = None,
+    stream: object = None,
+) -> tuple[ArrayT, ArrayT, ArrayT]:
+    """The gradients of `batch_norm_training`.
+
+    Args:
+        dy: The gradient of y.
+        x: As in that call.
+        scale: As in that call.
+        saved_mean: That call's second result.
+        saved_inv_std: That call's third result.
+        out: Where to write the three results. The first may be `dy` or `x`.
+        backend: "auto", or the one backend that may run it. The default comes from `mi.options`.
+        stream: A framework's stream, or a native handle. The default is the framework's current one.
+
+    Returns:
+        dx, which is channels-last if `x` or `dy` is; and dscale and dbias, which are like `scale`.
+
+    Raises:
+        ShapeError: `dy` and `x` differ in shape or do not have 2 to 5 axes, or a parameter does not have shape (C,).
+        DTypeError: `x` is not of a float type, or a parameter's dtype does not go with it.
+        DeviceError: The arrays are on different devices, or the device failed.
+        UnsupportedError: The backend that was named cannot run this problem.
+    """
     return run(batch_norm_backward, (dy, x, scale, saved_mean, saved_inv_std), (), out, backend, stream)
+
+
+_X, _SCALE, _BIAS = Operand("x", may_be_out=True), Operand("scale"), Operand("bias")
+_RUNNING = [Operand(name, optional=True, updated=True) for name in ("running_mean", "running_var")]
+
+FAMILY = Family(
+    __name__,
+    [
+        Operation(
+            batch_norm,
+            problem.inference,
+            [_X, _SCALE, _BIAS, Operand("mean"), Operand("var")],
+            ["y"],
+            scalars=[Scalar("eps", may_be_negative=False)],
+        ),
+        Operation(
+            batch_norm_training,
+            problem.training,
+            [_X, _SCALE, _BIAS, *_RUNNING],
+            ["y", "saved_mean", "saved_inv_std"],
+            scalars=[Scalar("momentum"), Scalar("eps", may_be_negative=False, special=0.0)],
+            shapes=problem.training_shapes,
+        ),
+        Operation(
+            batch_norm_backward,
+            problem.backward,
+            [Operand("dy", may_be_out=True), _X, _SCALE, Operand("saved_mean"), Operand("saved_inv_std")],
+            ["dx", "dscale", "dbias"],
+            shapes=problem.backward_shapes,
+        ),
+    ],
+)

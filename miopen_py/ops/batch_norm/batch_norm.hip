@@ -105,7 +105,7 @@ KERNEL(THREADS) batch_norm_sums(const T* dy, const T* x, const F* mean, Sums* pa
 
 // Forward, it writes the saved statistics, and {mean, variance} as totals. Backward, dscale and dbias, and what dx
 // subtracts from dy: a constant and a multiple of x - mean.
-KERNEL(THREADS) batch_norm_totals(const T* x, const F* inv_std, const Sums* partial, Sums* totals, void* out1, void* out2, Shape a) {
+KERNEL(THREADS) batch_norm_totals(const T* x, const F* inv_std, const Sums* partial, Sums* totals, void* out1, void* out2, double eps, Shape a) {
   i64 channel = thread_id(), member = peel(channel, a.team), span = COLUMNS ? a.inner : 1;
   i64 count = channel < a.p.channels ? a.splits * span : 0;
   Sums sums = {};
@@ -124,7 +124,7 @@ KERNEL(THREADS) batch_norm_totals(const T* x, const F* inv_std, const Sums* part
   } else {
     double mean = pivot(x, channel, a) + first, variance = larger(0.0, second - first * first);
     put(out1, channel, false, mean);
-    put(out2, channel, false, variance + a.p.eps == 0 ? 0 : 1 / sqrt(variance + a.p.eps));
+    put(out2, channel, false, variance + eps == 0 ? 0 : 1 / sqrt(variance + eps));
     totals[channel] = {mean, variance};
   }
 }
@@ -134,7 +134,7 @@ struct Coefficients { F mean, gain, offset, slope; };
 
 // Without totals this is inference, and `spread` holds variances; with them it holds inverse deviations.
 // It runs backwards, since the end of the tensor is what the first launch left in the cache.
-KERNEL(THREADS) batch_norm_apply(const T* dy, const T* x, const void* scale, const void* bias, const void* mean, const void* spread, const Sums* totals, void* running_mean, void* running_var, T* out, Shape a) {
+KERNEL(THREADS) batch_norm_apply(const T* dy, const T* x, const void* scale, const void* bias, const void* mean, const void* spread, const Sums* totals, void* running_mean, void* running_var, T* out, double momentum, double eps, Shape a) {
   __shared__ Coefficients shared[COLUMNS ? THREADS : 1];
   i64 blocks = a.tiles * a.splits;
   if (block_id() >= blocks) return;
@@ -143,7 +143,7 @@ KERNEL(THREADS) batch_norm_apply(const T* dy, const T* x, const void* scale, con
     i64 channel = channel_of(walk.tile_line + threadIdx.x, a);
     bool is_narrow = !totals && a.p.narrow_statistics;
     F inv_std = get(spread, channel, is_narrow);
-    if (!totals) inv_std = 1 / sqrt(inv_std + F(a.p.eps));
+    if (!totals) inv_std = 1 / sqrt(inv_std + F(eps));
     shared[threadIdx.x % LINES * a.team + threadIdx.x / LINES] = {
         get(mean, channel, is_narrow), get(scale, channel, a.p.narrow_scale) * inv_std,
         BACKWARD ? F(totals[channel].first) : get(bias, channel, a.p.narrow_scale), BACKWARD ? F(totals[channel].second) : 0};
@@ -161,5 +161,5 @@ KERNEL(THREADS) batch_norm_apply(const T* dy, const T* x, const void* scale, con
   });
   if (!BACKWARD && running_mean)
     for (i64 channel = thread_id(); channel < a.p.channels; channel += blocks * THREADS)
-      update_running(running_mean, running_var, channel, totals[channel].first, totals[channel].second, a.p);
+      update_running(running_mean, running_var, channel, totals[channel].first, totals[channel].second, momentum, a.p);
 }

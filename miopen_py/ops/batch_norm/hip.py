@@ -1,12 +1,11 @@
 """Batch norm on our kernels: two reads and one write for training, in the layout that the data has."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from ...family import Context, Route, Runner
 from ...layouts import ceil_div, power_of_two, round_up
 from ...runtime import GPU, kernels
-from ..context import Context
-from ..problem import Route, Runner
 from .problem import BatchNorm, accumulator
 
 THREADS = 256
@@ -29,7 +28,10 @@ class Tiling(NamedTuple):
 def routes(problem: BatchNorm, context: Context) -> Iterator[Route]:
     tiling = _tiling(problem)
     name = "batch_norm_columns" if tiling.columns else "batch_norm_planes"
-    yield Route(name, lambda: _runner(problem, context.device, tiling))
+    splits, _ = _splits(tiling, context.device, *SUM_PACKS)
+    # The workspace holds each channel's totals, and then each block's sums.
+    nbytes = 0 if problem.direction == "inference" else (problem.folded[1] + splits * tiling.lines) * SUMS_BYTES
+    yield Route(name, lambda: _runner(problem, context.device, tiling), nbytes)
 
 
 def _tiling(problem: BatchNorm) -> Tiling:
@@ -46,14 +48,21 @@ def _tiling(problem: BatchNorm) -> Tiling:
     return Tiling(True, width, row, outer, team, ceil_div(packs, team))
 
 
+def _splits(tiling: Tiling, device: GPU, min_packs: int, max_packs: int) -> tuple[int, int]:
+    """How many blocks share a line, and the packs that each takes."""
+    step = THREADS // tiling.team
+    filling = ceil_div(tiling.length * tiling.tiles, step * BLOCKS_TO_FILL * device.multiprocessors)
+    splits = ceil_div(tiling.length, step * max(min(filling, max_packs), min_packs))
+    chunk = round_up(ceil_div(tiling.length, splits), step)
+    return ceil_div(tiling.length, chunk), chunk
+
+
 def _parameters(problem: BatchNorm) -> dict[str, object]:
     """The fields of Parameters."""
     scale, statistics = (dtype != accumulator(problem.dtype) for dtype in problem.parameter_dtypes)
     return {
         "channels": problem.folded[1],
         "population": problem.population,
-        "eps": problem.eps,
-        "momentum": problem.momentum,
         "narrow_scale": scale,
         "narrow_statistics": statistics,
     }
@@ -68,44 +77,38 @@ def _runner(problem: BatchNorm, device: GPU, tiling: Tiling) -> Runner:
     def bind(name: str, blocks: int, **fields: int) -> kernels.Launch:
         return kernels.bind(device, variant, name, blocks, THREADS, **shape, tiles=tiling.tiles, **fields)
 
-    def walking(name: str, least: int, most: int) -> tuple[kernels.Launch, int]:
-        step = THREADS // tiling.team
-        filling = ceil_div(tiling.length * tiling.tiles, step * BLOCKS_TO_FILL * device.multiprocessors)
-        splits = ceil_div(tiling.length, step * max(min(filling, most), least))
-        chunk = round_up(ceil_div(tiling.length, splits), step)
-        splits = ceil_div(tiling.length, chunk)
+    def walking(name: str, packs: tuple[int, int]) -> tuple[kernels.Launch, int]:
+        splits, chunk = _splits(tiling, device, *packs)
         return bind(name, tiling.tiles * splits, splits=splits, chunk=chunk, team=tiling.team), splits
 
-    apply, _ = walking("batch_norm_apply", *APPLY_PACKS)
+    apply, _ = walking("batch_norm_apply", APPLY_PACKS)
 
-    def inference(stream: int, x: int, scale: int, bias: int, mean: int, var: int, y: int) -> None:
-        apply(stream, 0, x, scale, bias, mean, var, 0, 0, 0, y)
+    def inference(stream: int, x: int, scale: int, bias: int, mean: int, var: int, y: int, eps: float) -> None:
+        apply(stream, 0, x, scale, bias, mean, var, 0, 0, 0, y, 0.0, eps)
 
     if problem.direction == "inference":
-        return Runner(inference)
-    add, splits = walking("batch_norm_sums", *SUM_PACKS)
+        return inference
+    add, splits = walking("batch_norm_sums", SUM_PACKS)
     team = min(power_of_two(ceil_div(splits * tiling.lines // channels, 4)), THREADS)
     total = bind("batch_norm_totals", ceil_div(channels * team, THREADS), splits=splits, chunk=0, team=team)
-    partial = channels * SUMS_BYTES  # the workspace holds the totals, and then each block's sums
+    partial = channels * SUMS_BYTES
 
-    def training(stream: int, x: int, scale: int, bias: int, *rest: int) -> None:
-        running_mean, running_var, y, mean, inv_std, totals = rest
+    def training(stream: int, x: int, scale: int, bias: int, *rest: Any) -> None:
+        running_mean, running_var, y, mean, inv_std, totals, momentum, eps = rest
         add(stream, 0, x, 0, totals + partial)
-        total(stream, x, 0, totals + partial, totals, mean, inv_std)
-        apply(stream, 0, x, scale, bias, mean, inv_std, totals, running_mean, running_var, y)
+        total(stream, x, 0, totals + partial, totals, mean, inv_std, eps)
+        apply(stream, 0, x, scale, bias, mean, inv_std, totals, running_mean, running_var, y, momentum, eps)
 
     def backward(stream: int, dy: int, x: int, scale: int, mean: int, inv_std: int, *rest: int) -> None:
         dx, dscale, dbias, totals = rest
         add(stream, dy, x, mean, totals + partial)
-        total(stream, x, inv_std, totals + partial, totals, dscale, dbias)
-        apply(stream, dy, x, scale, 0, mean, inv_std, totals, 0, 0, dx)
+        total(stream, x, inv_std, totals + partial, totals, dscale, dbias, 0.0)
+        apply(stream, dy, x, scale, 0, mean, inv_std, totals, 0, 0, dx, 0.0, 0.0)
 
-    return Runner(
-        training if problem.direction == "training" else backward, partial + splits * tiling.lines * SUMS_BYTES
-    )
+    return training if problem.direction == "training" else backward
 
 
-def updater(problem: BatchNorm, device: GPU) -> kernels.Launch:
-    """`update(stream, saved_mean, saved_inv_std, running_mean, running_var)`, for after MIOpen's training."""
+def correction(problem: BatchNorm, device: GPU) -> kernels.Launch:
+    """`update(stream, saved_mean, saved_inv_std, running_mean, running_var, momentum, eps)`, for after MIOpen."""
     variant, blocks = kernels.source(__file__, "running.hip", T=problem.dtype), ceil_div(problem.folded[1], THREADS)
     return kernels.bind(device, variant, "batch_norm_running", blocks, THREADS, **_parameters(problem))

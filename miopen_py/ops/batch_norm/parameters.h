@@ -6,7 +6,7 @@ typedef Wide<T> F;
 
 struct Parameters {
   i64 channels;
-  double population, eps, momentum;
+  double population;
   int narrow_scale, narrow_statistics;
 };
 
@@ -19,9 +19,9 @@ DEVICE void put(void* vector, i64 channel, bool is_narrow, F value) {
   else static_cast<F*>(vector)[channel] = value;
 }
 
-DEVICE void update_running(void* means, void* variances, i64 channel, double mean, double variance, const Parameters& p) {
+DEVICE void update_running(void* means, void* variances, i64 channel, double mean, double variance, double momentum, const Parameters& p) {
   double unbiased = variance * p.population / (p.population - 1);
   bool is_narrow = p.narrow_statistics;
-  put(means, channel, is_narrow, (1 - p.momentum) * get(means, channel, is_narrow) + p.momentum * mean);
-  put(variances, channel, is_narrow, (1 - p.momentum) * get(variances, channel, is_narrow) + p.momentum * unbiased);
+  put(means, channel, is_narrow, (1 - momentum) * get(means, channel, is_narrow) + momentum * mean);
+  put(variances, channel, is_narrow, (1 - momentum) * get(variances, channel, is_narrow) + momentum * unbiased);
 }

@@ -4,18 +4,15 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-from ...descriptors.base import real
 from ...descriptors.tensor import TensorDescriptor, is_channels_last, packed_like
 from ...dtypes import FLOATS, DType
 from ...errors import ShapeError
-from ..problem import DRIVER_SUFFIXES, Problem, require_dtype, require_like
+from ...family import Problem, Shaped, require_dtype, require_like
 
 
 @dataclass(frozen=True)
 class BatchNorm(Problem):
     direction: Literal["inference", "training", "backward"]
-    eps: float = 0.0
-    momentum: float = 0.0
 
     @property
     def dtype(self) -> DType:
@@ -48,38 +45,20 @@ class BatchNorm(Problem):
         return self.folded[2] == 1 and self.population > self.outputs[0].shape[0]
 
     @property
-    def updated(self) -> tuple[int, ...]:
-        return (3, 4) if self.direction == "training" and self.inputs[3] else ()
+    def updates_statistics(self) -> bool:
+        return self.direction == "training" and self.inputs[3] is not None
 
     @property
-    def in_place(self) -> tuple[int, ...]:
-        return (0, 1) if self.direction == "backward" else (0,)
+    def positive(self) -> tuple[str, ...]:
+        return ("var", "running_var", "saved_inv_std")
 
     @property
-    def positive(self) -> tuple[int, ...]:
-        return (4,) if self.inputs[4] else ()
-
-    @property
-    def vanishes(self) -> bool:
+    def is_empty(self) -> bool:
         return not self.outputs[0].size
 
     @property
     def flops(self) -> int:
         return {"inference": 3, "training": 7, "backward": 9}[self.direction] * self.outputs[0].size
-
-    @property
-    def driver_command(self) -> str | None:
-        if self.dtype not in DRIVER_SUFFIXES or self.parameter_dtypes[0] != DType.float32 or self.vanishes:
-            return None
-        n, c, *spatial = self.outputs[0].shape
-        *depth, h, w = [1] * (2 - len(spatial)) + spatial
-        axes = "DHW" if depth else "HW"
-        way = {"inference": "-F 2 -b 0 -r 1", "training": f"-F 1 -b 0 -s 1 -r {int(bool(self.updated))}"}
-        return (
-            f"MIOpenDriver bnorm{DRIVER_SUFFIXES[self.dtype]} -n {n} -c {c} {f'-D {depth[0]} ' if depth else ''}"
-            f"-H {h} -W {w} -m 1 {way.get(self.direction, '-F 0 -b 1 -s 1')} "
-            f"--layout {f'N{axes}C' if self.channels_last else f'NC{axes}'} -t 1"
-        )
 
     def magnitude(self, *largest: float) -> float:
         if self.direction == "backward":
@@ -98,11 +77,10 @@ def inference(
     bias: TensorDescriptor,
     mean: TensorDescriptor,
     var: TensorDescriptor,
-    eps: object,
 ) -> BatchNorm:
     x = _data("x", x)
     inputs = (x, *_per_channel(x, scale=scale, bias=bias), *_per_channel(x, mean=mean, var=var))
-    return BatchNorm(inputs, (x,), "inference", _eps(eps))
+    return BatchNorm(inputs, (x,), "inference")
 
 
 def training(
@@ -111,8 +89,6 @@ def training(
     bias: TensorDescriptor,
     running_mean: TensorDescriptor | None,
     running_var: TensorDescriptor | None,
-    momentum: object,
-    eps: object,
 ) -> BatchNorm:
     x = _data("x", x)
     if (running_mean is None) != (running_var is None):
@@ -122,7 +98,7 @@ def training(
     )
     inputs = (x, *_per_channel(x, scale=scale, bias=bias), *(running or (None, None)))
     saved = TensorDescriptor(x.shape[1:2], accumulator(x.dtype))
-    problem = BatchNorm(inputs, (x, saved, saved), "training", _eps(eps), real("momentum", momentum))
+    problem = BatchNorm(inputs, (x, saved, saved), "training")
     if problem.population == 1:
         raise ShapeError(
             f"training needs more than 1 value per channel, but x has shape {x.shape}",
@@ -162,7 +138,10 @@ def _per_channel(x: TensorDescriptor, **tensors: TensorDescriptor) -> tuple[Tens
     return (packed_like(first),) * len(tensors)
 
 
-def _eps(value: object) -> float:
-    if (eps := real("eps", value)) < 0:
-        raise ShapeError(f"eps must not be negative, and is {eps}", "1e-5 is usual.")
-    return eps
+def training_shapes(x: Shaped, **others: object) -> list[Shaped]:
+    saved = Shaped(x.shape[1:2], accumulator(x.dtype))
+    return [x, saved, saved]
+
+
+def backward_shapes(x: Shaped, scale: Shaped, **others: object) -> list[Shaped]:
+    return [x, scale, scale]

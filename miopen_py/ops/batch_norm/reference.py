@@ -8,7 +8,7 @@ from ...arrays.view import Array
 from .problem import BatchNorm
 
 
-def run(problem: BatchNorm, *inputs: Any) -> list[Array]:
+def run(problem: BatchNorm, *inputs: Any, eps: float = 0.0, momentum: float = 0.0) -> list[Array]:
     rank, count = problem.outputs[0].ndim, problem.population
     axes = (0, *range(2, rank))
 
@@ -22,11 +22,11 @@ def run(problem: BatchNorm, *inputs: Any) -> list[Array]:
         return [(dy - (spread(dbias) + normal * spread(dscale)) / count) * spread(scale * inv_std), dscale, dbias]
     x, scale, bias, known_mean, known_var = inputs
     if problem.direction == "inference":
-        return [(x - spread(known_mean)) * spread(scale / np.sqrt(known_var + problem.eps)) + spread(bias)]
+        return [(x - spread(known_mean)) * spread(scale / np.sqrt(known_var + eps)) + spread(bias)]
     mean, var = x.mean(axes), x.var(axes)
-    inv_std = np.where(var + problem.eps == 0, 0, 1 / np.sqrt(var + problem.eps))
+    inv_std = np.where(var + eps == 0, 0, 1 / np.sqrt(var + eps))
     results = [(x - spread(mean)) * spread(scale * inv_std) + spread(bias), mean, inv_std]
-    if problem.updated:
+    if problem.updates_statistics:
         for old, new in ((known_mean, mean), (known_var, var * count / (count - 1))):
-            results.append((1 - problem.momentum) * old + problem.momentum * new)
+            results.append((1 - momentum) * old + momentum * new)
     return results

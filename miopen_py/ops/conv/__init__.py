@@ -1,111 +1,175 @@
 """Convolution: forward, transposed, and its three gradients."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
-from ...descriptors import ActivationDescriptor
-from ..call import operation
-from ..dispatch import run
-from . import problem
-
-PerAxis = int | Sequence[int]
-Padding = int | str | Sequence[int | Sequence[int]]
-
-
-def _forward(name: str, axes: int | None) -> Callable[..., Any]:
-    def op(
-        x: Any,
-        weight: Any,
-        bias: Any = None,
-        *,
-        stride: PerAxis = 1,
-        padding: Padding = 0,
-        dilation: PerAxis = 1,
-        groups: int = 1,
-        residual: Any = None,
-        activation: str | ActivationDescriptor | None = None,
-        out: Any = None,
-        backend: str | None = None,
-        stream: Any = None,
-    ) -> Any:
-        """activation(x * weight + bias + residual), for x (N, C, *spatial) and weight (K, C/groups, *window).
-
-        `padding` is an integer, one for each axis, a (before, after) pair for each axis, "same" or "valid".
-        int8 operands give int32. `out` may be `residual`. conv1d, conv2d and conv3d also check the rank.
-        """
-        return run(
-            op, (x, weight, bias, residual), (stride, padding, dilation, groups, activation), out, backend, stream
-        )
-
-    op.__name__ = op.__qualname__ = name
-    return operation(partial(problem.forward, axes), "x weight bias residual", "y")(op)
+from ...engine import run
+from ...family import Array, ArrayT, Backend, Family, Operand, Operation, Padding, PerAxis
+from . import problem, shapes
+from .forward import conv as conv
+from .forward import conv1d as conv1d
+from .forward import conv2d as conv2d
+from .forward import conv3d as conv3d
 
 
-conv = _forward("conv", None)
-conv1d = _forward("conv1d", 1)
-conv2d = _forward("conv2d", 2)
-conv3d = _forward("conv3d", 3)
-
-
-@operation(problem.transposed, "x weight bias", "y")
 def conv_transpose(
-    x: Any,
-    weight: Any,
-    bias: Any = None,
+    x: ArrayT,
+    weight: Array,
+    bias: Array = None,
     *,
     stride: PerAxis = 1,
     padding: Padding = 0,
     output_padding: PerAxis = 0,
     dilation: PerAxis = 1,
     groups: int = 1,
-    out: Any = None,
-    backend: str | None = None,
-    stream: Any = None,
-) -> Any:
-    """Transposed convolution of x (N, C, *spatial) by weight (C, K/groups, *window), as in PyTorch."""
+    out: Array = None,
+    backend: Backend | None = None,
+    stream: object = None,
+) -> ArrayT:
+    """Transposed convolution over 1 to 3 spatial axes, as in PyTorch.
+
+    Args:
+        x: The data, of shape (N, C, *spatial).
+        weight: The filters, of shape (C, K/groups, *window).
+        bias: A value to add for each of the K channels.
+        stride: The step in the result between neighbours in `x`: one integer, or one for each spatial axis.
+        padding: Taken off the ends of the result: an integer, one for each axis, a (before, after) pair for each axis,
+            or "valid".
+        output_padding: Added to the end of each axis; below the stride or the dilation.
+        dilation: The step between a window's elements.
+        groups: Into how many separate groups the channels are split.
+        out: Where to write the result.
+        backend: "auto", or the one backend that may run it. The default comes from `mi.options`.
+        stream: A framework's stream, or a native handle. The default is the framework's current one.
+
+    Returns:
+        An array with K channels, in the layout and dtype of `x`. int8 operands give int32.
+
+    Raises:
+        ShapeError: The shapes, groups and window do not make a convolution.
+        DTypeError: An array is not of a float type or int8, or the dtypes do not go together.
+        DeviceError: The arrays are on different devices, or the device failed.
+        UnsupportedError: The backend that was named cannot run this problem.
+    """
     return run(
         conv_transpose, (x, weight, bias), (stride, padding, output_padding, dilation, groups), out, backend, stream
     )
 
 
-@operation(problem.backward_data, "dy weight", "dx")
 def conv_backward_data(
-    dy: Any,
-    weight: Any,
+    dy: ArrayT,
+    weight: Array,
     x_shape: Sequence[int],
     *,
     stride: PerAxis = 1,
     padding: Padding = 0,
     dilation: PerAxis = 1,
     groups: int = 1,
-    out: Any = None,
-    backend: str | None = None,
-    stream: Any = None,
-) -> Any:
-    """The gradient of `conv`'s x."""
+    out: Array = None,
+    backend: Backend | None = None,
+    stream: object = None,
+) -> ArrayT:
+    """The gradient of `conv`'s x.
+
+    Args:
+        dy: The gradient of `conv(x, weight, ...)`.
+        weight: As in that call.
+        x_shape: The shape of x.
+        stride: As in that call.
+        padding: As in that call.
+        dilation: As in that call.
+        groups: As in that call.
+        out: Where to write the result.
+        backend: "auto", or the one backend that may run it. The default comes from `mi.options`.
+        stream: A framework's stream, or a native handle. The default is the framework's current one.
+
+    Returns:
+        dx, in the layout and dtype of `dy`. int8 operands give int32.
+
+    Raises:
+        ShapeError: The shapes, groups and window do not make a convolution.
+        DTypeError: An array is not of a float type or int8, or the dtypes do not go together.
+        DeviceError: The arrays are on different devices, or the device failed.
+        UnsupportedError: The backend that was named cannot run this problem.
+    """
     return run(conv_backward_data, (dy, weight), (x_shape, stride, padding, dilation, groups), out, backend, stream)
 
 
-@operation(problem.backward_weights, "dy x", "dw")
 def conv_backward_weights(
-    dy: Any,
-    x: Any,
+    dy: ArrayT,
+    x: Array,
     weight_shape: Sequence[int],
     *,
     stride: PerAxis = 1,
     padding: Padding = 0,
     dilation: PerAxis = 1,
     groups: int = 1,
-    out: Any = None,
-    backend: str | None = None,
-    stream: Any = None,
-) -> Any:
-    """The gradient of `conv`'s weight."""
+    out: Array = None,
+    backend: Backend | None = None,
+    stream: object = None,
+) -> ArrayT:
+    """The gradient of `conv`'s weight.
+
+    Args:
+        dy: The gradient of `conv(x, weight, ...)`.
+        x: As in that call.
+        weight_shape: The shape of the weight.
+        stride: As in that call.
+        padding: As in that call.
+        dilation: As in that call.
+        groups: As in that call.
+        out: Where to write the result.
+        backend: "auto", or the one backend that may run it. The default comes from `mi.options`.
+        stream: A framework's stream, or a native handle. The default is the framework's current one.
+
+    Returns:
+        dw, in the layout and dtype of `dy`. int8 operands give int32.
+
+    Raises:
+        ShapeError: The shapes, groups and window do not make a convolution.
+        DTypeError: An array is not of a float type or int8, or the dtypes do not go together.
+        DeviceError: The arrays are on different devices, or the device failed.
+        UnsupportedError: The backend that was named cannot run this problem.
+    """
     return run(conv_backward_weights, (dy, x), (weight_shape, stride, padding, dilation, groups), out, backend, stream)
 
 
-@operation(problem.backward_bias, "dy", "db")
-def conv_backward_bias(dy: Any, *, out: Any = None, backend: str | None = None, stream: Any = None) -> Any:
-    """The gradient of `conv`'s bias: `dy` summed over every axis but the channels."""
+def conv_backward_bias(
+    dy: ArrayT, *, out: Array = None, backend: Backend | None = None, stream: object = None
+) -> ArrayT:
+    """The gradient of `conv`'s bias: `dy` summed over every axis but the channels.
+
+    Args:
+        dy: The gradient of `conv(x, weight, bias, ...)`.
+        out: Where to write the result.
+        backend: "auto", or the one backend that may run it. The default comes from `mi.options`.
+        stream: A framework's stream, or a native handle. The default is the framework's current one.
+
+    Returns:
+        db, of shape (K,), in the dtype of `dy`. Integers give int32.
+
+    Raises:
+        ShapeError: `dy` has fewer than 2 axes.
+        DTypeError: `dy` is not of a float type, int8 or int32.
+        DeviceError: The arrays are on different devices, or the device failed.
+        UnsupportedError: The backend that was named cannot run this problem.
+    """
     return run(conv_backward_bias, (dy,), (), out, backend, stream)
+
+
+_X, _WEIGHT, _DY, _BIAS = Operand("x"), Operand("weight"), Operand("dy"), Operand("bias", optional=True)
+_FORWARD = [_X, _WEIGHT, _BIAS, Operand("residual", optional=True, may_be_out=True)]
+
+FAMILY = Family(
+    __name__,
+    [
+        Operation(conv, problem.forward, _FORWARD, ["y"], shapes=shapes.forward),
+        Operation(conv1d, partial(problem.forward, rank=1), _FORWARD, ["y"], shapes=shapes.forward),
+        Operation(conv2d, partial(problem.forward, rank=2), _FORWARD, ["y"], shapes=shapes.forward),
+        Operation(conv3d, partial(problem.forward, rank=3), _FORWARD, ["y"], shapes=shapes.forward),
+        Operation(conv_transpose, problem.transposed, [_X, _WEIGHT, _BIAS], ["y"], shapes=shapes.transposed),
+        Operation(conv_backward_data, problem.backward_data, [_DY, _WEIGHT], ["dx"], shapes=shapes.backward_data),
+        Operation(conv_backward_weights, problem.backward_weights, [_DY, _X], ["dw"], shapes=shapes.backward_weights),
+        Operation(conv_backward_bias, problem.backward_bias, [_DY], ["db"], shapes=shapes.backward_bias),
+    ],
+)

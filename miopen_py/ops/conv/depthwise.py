@@ -5,10 +5,10 @@ from typing import Any
 
 from ...arrays.copy import copier
 from ...descriptors import TensorDescriptor
+from ...family import Runner
 from ...layouts import Ints, ceil_div, power_of_two
 from ...runtime import GPU, kernels
 from ...runtime.kernels import divisor
-from ..problem import Runner
 from . import igemm, plain
 from .problem import DATA, WEIGHTS, Convolution
 
@@ -53,6 +53,22 @@ def trial(source: kernels.Source) -> tuple[Ints, Ints]:
     return (2, channels, *(3, 6, 11)[-rank:]), (channels, 1, *(2, 3, macros["SLIDING"] or 3)[-rank:])
 
 
+def _weight_blocks(problem: Convolution, device: GPU) -> tuple[int, int, int]:
+    """For a weight gradient: the packs side by side in a block, the blocks for each part of the sum, and the parts."""
+    depth, height, width = (axis.window for axis in problem.padded_axes(3))
+    packs = problem.groups // _width(problem)
+    side_by_side = min(power_of_two(packs), 16)
+    blocks = ceil_div(packs, side_by_side) * depth * ceil_div(height, PATCH) * ceil_div(width, PATCH)
+    parts = max(min(2 * device.multiprocessors // blocks, _count(problem) * side_by_side // (4 * THREADS)), 1)
+    return side_by_side, blocks, parts
+
+
+def workspace_bytes(problem: Convolution, device: GPU, source: kernels.Source) -> int:
+    if problem.direction == WEIGHTS:
+        return plain.parts_bytes(problem.outputs[0], _weight_blocks(problem, device)[2])
+    return problem.w.size * problem.dtype.itemsize  # the weights, ordered by tap
+
+
 def runner(problem: Convolution, device: GPU, source: kernels.Source) -> Runner:
     """It takes (first, second, bias, residual, result)."""
     axes, channels = problem.padded_axes(3), problem.groups
@@ -68,12 +84,8 @@ def runner(problem: Convolution, device: GPU, source: kernels.Source) -> Runner:
         return kernels.bind(device, source, name, blocks, THREADS, count=count, parts=parts, width=width, **shape)
 
     if problem.direction == WEIGHTS:
-        width, pixels = min(power_of_two(packs), 16), _count(problem)
-        blocks = (
-            ceil_div(packs, width) * axes[0].window * ceil_div(axes[1].window, PATCH) * ceil_div(axes[2].window, PATCH)
-        )
-        parts = max(min(2 * device.multiprocessors // blocks, pixels * width // (4 * THREADS)), 1)
-        return plain.summed(bind(blocks * parts, pixels, parts, width), device, problem.outputs[0], parts)
+        width, blocks, parts = _weight_blocks(problem, device)
+        return plain.summed(bind(blocks * parts, _count(problem), parts, width), device, problem.outputs[0], parts)
 
     launch = bind(ceil_div(_count(problem) * packs, THREADS), _count(problem) * packs)
     by_channel = TensorDescriptor((channels, problem.w.size // channels), problem.dtype)
@@ -83,4 +95,4 @@ def runner(problem: Convolution, device: GPU, source: kernels.Source) -> Runner:
         transpose(stream, w, by_tap)
         launch(stream, data, by_tap, bias, residual, out)
 
-    return Runner(run, by_channel.nbytes)
+    return run

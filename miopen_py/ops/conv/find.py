@@ -2,27 +2,27 @@
 
 import contextlib
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from ... import raw
 from ...descriptors import ConvolutionDescriptor
 from ...errors import MIOpenError
+from ...family import Context, Runner, void
 from ...raw import binding, ffi
 from ...runtime.handle import c_call, on_stream
-from ..context import Context, void
-from ..problem import Runner
-from .problem import DATA, FORWARD, WEIGHTS, Convolution
+from .problem import DATA, FORWARD, ROLES, WEIGHTS, Convolution
 
-MOST_SOLUTIONS = 64
+MAX_SOLUTIONS = 64
 MATH_TYPE, ALLOW_TF32, PEDANTIC = 3, 0, 1  # a convolution attribute from MIOpen 3.5 on, and its values
 
-# By direction: the name in C; its number; the tensors in our order; and in the order of immediate mode's calls.
-DIRECTIONS = {
-    FORWARD: ("Forward", 0, "xwy", "wxy"),
-    DATA: ("BackwardData", 1, "ywx", "ywx"),
-    WEIGHTS: ("BackwardWeights", 2, "yxw", "yxw"),
-}
+# By direction: the name in C, its number, and the order in which immediate mode takes the tensors.
+DIRECTIONS = {FORWARD: ("Forward", 0, "wxy"), DATA: ("BackwardData", 1, "ywx"), WEIGHTS: ("BackwardWeights", 2, "yxw")}
 IDS = {"x": 1, "w": 2, "y": 3}
+
+
+class Solution(NamedTuple):
+    run: Runner
+    workspace_bytes: int
 
 
 def owned(kind: str, create: Callable[..., Any], *arguments: object) -> Any:
@@ -50,7 +50,7 @@ class Finder:
             with contextlib.suppress(MIOpenError):  # builds without the attribute have no TF32 either
                 math = ALLOW_TF32 if context.options.tf32 else PEDANTIC
                 raw.miopenSetConvolutionAttribute(self.convolution, MATH_TYPE, math)
-        name, self._direction, self._order, order = DIRECTIONS[problem.direction]
+        name, self._direction, order = DIRECTIONS[problem.direction]
         self._prefix = f"miopenConvolution{name}"
         first, second, result = (self.tensors[name].native for name in order)
         self._described = (first, second, self.convolution, result)
@@ -58,17 +58,20 @@ class Finder:
     def _ask(self, suffix: str, *arguments: object) -> None:
         getattr(raw, self._prefix + suffix)(self.handle, *self._described, *arguments)
 
-    def listed(self) -> dict[int, int]:
-        """Each solver that MIOpen offers without a search, best first, and its bytes of workspace."""
-        count, found = ffi.new("size_t *"), ffi.new("miopenConvSolution_t[]", MOST_SOLUTIONS)
-        self._ask("GetSolution", MOST_SOLUTIONS, count, found)
-        return {solution.solution_id: solution.workspace_size for solution in found[0 : count[0]]}
+    def listed(self) -> list[int]:
+        """The solvers that MIOpen offers without a search, best first."""
+        count, found = ffi.new("size_t *"), ffi.new("miopenConvSolution_t[]", MAX_SOLUTIONS)
+        self._ask("GetSolution", MAX_SOLUTIONS, count, found)
+        return [solution.solution_id for solution in found[0 : count[0]]]
 
-    def immediate(self, solver: int) -> Runner:
+    def workspace_bytes(self, solver: int) -> int:
         size = ffi.new("size_t *")
         self._ask("GetSolutionWorkspaceSize", solver, size)
+        return int(size[0])
+
+    def immediate(self, solver: int, nbytes: int) -> Runner:
         self._ask("CompileSolution", solver)
-        call, nbytes = c_call(self.handle, f"{self._prefix}Immediate"), size[0]
+        call = c_call(self.handle, f"{self._prefix}Immediate")
         (first, second, convolution, result), swap = self._described, self.problem.direction == FORWARD
 
         def run(stream: int, a: int, b: int, bias: int, residual: int, out: int, workspace: int = 0) -> None:
@@ -78,9 +81,9 @@ class Finder:
                 stream, first, void(a), second, void(b), convolution, result, void(out), void(workspace), nbytes, solver
             )
 
-        return Runner(run, nbytes)
+        return run
 
-    def find(self, search: bool, workspace_bytes: int = 0) -> Iterator[tuple[int, Runner]]:
+    def find(self, search: bool, workspace_bytes: int = 0) -> Iterator[tuple[int, Solution]]:
         """Find 2.0's solutions: after timing them all, or only the first that `listed` gave, for that workspace."""
         if binding.exported("miopenSetConvolutionFindMode"):
             mode = raw.miopenConvolutionFindModeNormal if search else raw.miopenConvolutionFindModeFast
@@ -89,7 +92,7 @@ class Finder:
             return  # before 3.4, Find 2.0 searches whether or not it is asked to
         problem = owned("Problem", raw.miopenCreateConvProblem, self.convolution, self._direction)
         options = owned("FindOptions", raw.miopenCreateFindOptions)
-        count, found = ffi.new("size_t *"), ffi.new("miopenSolution_t[]", MOST_SOLUTIONS)
+        count, found = ffi.new("size_t *"), ffi.new("miopenSolution_t[]", MAX_SOLUTIONS)
         if self.context.options.workspace_limit is not None:
             raw.miopenSetFindOptionWorkspaceLimit(options, min(self.context.options.workspace_limit, 2**63))
         # Left alone, Find allocates every tensor, from memory that the caller's framework may be holding.
@@ -100,13 +103,13 @@ class Finder:
                 raw.miopenSetFindOptionPreallocatedTensor(options, IDS[name], scratch)
             if workspace_bytes:
                 raw.miopenSetFindOptionPreallocatedWorkspace(options, scratch, workspace_bytes)
-            raw.miopenFindSolutions(self.handle, problem, options, found, count, MOST_SOLUTIONS)
+            raw.miopenFindSolutions(self.handle, problem, options, found, count, MAX_SOLUTIONS)
         for solution in [ffi.gc(s, binding.symbol("miopenDestroySolution")) for s in found[0 : count[0]]]:
             solver = ffi.new("uint64_t *")
             raw.miopenGetSolutionSolverId(solution, solver)
-            yield solver[0], self._solution_runner(solution)
+            yield solver[0], self._runnable(solution)
 
-    def _solution_runner(self, solution: Any) -> Runner:
+    def _runnable(self, solution: Any) -> Solution:
         size = ffi.new("size_t *")
         raw.miopenGetSolutionWorkspaceSize(solution, size)
         # This is the hot path of every convolution, so it takes addresses as integers and goes straight to C.
@@ -114,7 +117,7 @@ class Finder:
             "int(*)(void *, void *, size_t, void *, uintptr_t, size_t)", binding.symbol("miopenRunSolution")
         )
         handle, native, nbytes = self.handle, self.handle.native, size[0]
-        arguments = ffi.new("miopenTensorArgument_t[3]", [[IDS[name]] for name in self._order])
+        arguments = ffi.new("miopenTensorArgument_t[3]", [[IDS[name]] for name in ROLES[self.problem.direction]])
         words = memoryview(ffi.buffer(arguments)).cast("Q")  # each argument is an id, a descriptor and an address
 
         def run(stream: int, a: int, b: int, bias: int, residual: int, out: int, workspace: int = 0) -> None:
@@ -127,4 +130,4 @@ class Finder:
             if status:
                 raise binding.failure("miopenRunSolution", status)
 
-        return Runner(run, nbytes)
+        return Solution(run, nbytes)

@@ -4,10 +4,10 @@ import math
 from typing import Any, NamedTuple
 
 from ...dtypes import DType
+from ...family import Runner
 from ...layouts import INT_MAX, Ints, ceil_div, round_up
 from ...runtime import GPU, kernels
 from ...runtime.kernels import divisor
-from ..problem import Runner
 from . import plain
 from .problem import DATA, FORWARD, WEIGHTS, Axis, Convolution
 
@@ -161,13 +161,22 @@ def trial(source: kernels.Source) -> tuple[Ints, Ints]:
     return (1, channels, *spatial), (filters, channels, *window)
 
 
+def _tiling_of(source: kernels.Source) -> Tiling:
+    macros: dict[str, Any] = dict(source.defines)
+    return Tiling(macros["TILE_M"], macros["TILE_N"])
+
+
+def workspace_bytes(problem: Convolution, device: GPU, source: kernels.Source) -> int:
+    splits, _ = _splits(as_gemm(problem), device, _tiling_of(source))
+    return plain.parts_bytes(problem.outputs[0], splits) if splits > 1 else 0
+
+
 def runner(problem: Convolution, device: GPU, source: kernels.Source) -> Runner:
     """It takes (first, second, bias, residual, result)."""
     macros: dict[str, Any] = dict(source.defines)
-    gemm, tiling = as_gemm(problem), Tiling(macros["TILE_M"], macros["TILE_N"])
+    gemm, tiling = as_gemm(problem), _tiling_of(source)
     (m, n), results = gemm.size, problem.outputs[0].size
-    split_k = _split_length(gemm, device, tiling) if gemm.direction == WEIGHTS else 0
-    splits = ceil_div(gemm.pixels, split_k) if split_k else 1
+    splits, split_k = _splits(gemm, device, tiling)
     y_steps = _steps(gemm.filters * gemm.groups, [axis.y for axis in gemm.axes])
     w_steps = _steps(gemm.channels, [axis.window for axis in gemm.axes])
     lines = [_line(gemm, *parts) for parts in zip(gemm.axes, gemm.x_steps[1:], y_steps[1:], w_steps[1:], strict=True)]
@@ -195,7 +204,7 @@ def runner(problem: Convolution, device: GPU, source: kernels.Source) -> Runner:
         split_k=split_k,
     )
     if splits == 1:
-        return Runner(lambda stream, *pointers: launch(stream, *pointers, 0))
+        return lambda stream, *pointers: launch(stream, *pointers, 0)
     return plain.summed(launch, device, problem.outputs[0], splits)
 
 
@@ -221,12 +230,15 @@ def _line(gemm: Gemm, axis: Axis, x_step: int, y_step: int, w_step: int) -> tupl
     )
 
 
-def _split_length(gemm: Gemm, device: GPU, tiling: Tiling) -> int:
-    """The pixels in each split of a weight gradient's sum: enough splits to fill the GPU in whole rounds."""
+def _splits(gemm: Gemm, device: GPU, tiling: Tiling) -> tuple[int, int]:
+    """The splits of a weight gradient's sum, enough to fill the GPU in whole rounds; and the pixels in each."""
+    if gemm.direction != WEIGHTS:
+        return 1, 0
     slots, blocks = 2 * device.multiprocessors, gemm.blocks(tiling)
 
     def cost(splits: int) -> float:  # a split's own start and finish take about as long as 512 pixels
         return ceil_div(blocks * splits, slots) * (gemm.pixels / splits + 512)
 
     splits = min(range(1, max(2 * slots // blocks, 4) + 1), key=cost)
-    return round_up(max(ceil_div(gemm.pixels, splits), 128), 64)
+    length = round_up(max(ceil_div(gemm.pixels, splits), 128), 64)
+    return ceil_div(gemm.pixels, length), length

@@ -1,13 +1,14 @@
 """The simple kernels: the plain convolution, the epilogue on its own, and sums by channel."""
 
 import math
+from typing import Any
 
 from ...descriptors.tensor import TensorDescriptor
 from ...dtypes import HALVES, DType
+from ...family import Route, Runner, Tensors
 from ...layouts import ceil_div, power_of_two
 from ...runtime import GPU, kernels
-from ..problem import Runner
-from .problem import WEIGHTS, BiasGradient, Convolution
+from .problem import ROLES, WEIGHTS, BiasGradient, Convolution
 
 THREADS = 256
 
@@ -27,17 +28,31 @@ def total_dtype(dtype: DType) -> DType:
     return DType.float32 if dtype in HALVES else DType.int32 if dtype == DType.int8 else dtype
 
 
-def convolution(problem: Convolution, device: GPU) -> Runner:
+def route(problem: Convolution, device: GPU, inputs: Tensors = ()) -> Route:
+    """The plain convolution. It reads the strides of both its factors, which lie as in `inputs` if that is given."""
+    tensors = (*(inputs or problem.inputs)[:2], *problem.tensors[2:])
+    return Route(
+        "conv_plain",
+        lambda: problem.with_own_operands(_convolution(problem, device, tensors)),
+        tensors=tensors,
+        for_strides=lambda given: route(problem, device, given),
+    )
+
+
+def _convolution(problem: Convolution, device: GPU, tensors: Any) -> Runner:
+    unit_axes = (0,) * (3 - len(problem.axes))
+    roles = zip(ROLES[problem.direction], (*tensors[:2], tensors[-1]), strict=True)
+    strides = {name: (*tensor.strides[:2], *unit_axes, *tensor.strides[2:]) for name, tensor in roles}
     count, pixels = problem.outputs[0].size, problem.y.size // max(problem.y.shape[1], 1)
     team = min(power_of_two(ceil_div(pixels, 64)), THREADS) if problem.direction == WEIGHTS else 1
-    launch = kernels.bind(
+    return kernels.bind(
         device,
         variant(problem, "plain.hip"),
         "conv_plain",
         ceil_div(count * team, THREADS),
         THREADS,
         axes=list(problem.padded_axes(3)),
-        **{name: tensor.strides for name, tensor in problem.padded_tensors(3).items()},
+        **strides,
         count=count,
         batch=problem.x.shape[0],
         channels=problem.w.shape[1],
@@ -47,7 +62,6 @@ def convolution(problem: Convolution, device: GPU) -> Runner:
         channels_last=problem.channels_last,
         team=team,
     )
-    return Runner(launch)
 
 
 def epilogue(problem: Convolution, device: GPU) -> kernels.Launch:
@@ -74,26 +88,33 @@ def _width(outer: int, channels: int, inner: int) -> int:
     return 1 if inner > 1 else min(power_of_two(channels), max(THREADS // power_of_two(ceil_div(outer, 16)), 32))
 
 
-def bias_gradient(problem: BiasGradient, device: GPU) -> Runner:
-    dy, result = problem.dy, problem.outputs[0].dtype
+def bias_gradient(problem: BiasGradient, device: GPU) -> Route:
+    dy, result = problem.dy, problem.outputs[0]
     channels = dy.shape[1]
     inner = 1 if problem.channels_last else math.prod(dy.shape[2:])
     outer = dy.size // (channels * inner)
     width = _width(outer, channels, inner)
     parts = min(ceil_div(outer * inner * width, 32 * THREADS), ceil_div(16 * device.multiprocessors * width, channels))
     if parts == 1:
-        return Runner(sums(device, dy.dtype, result, outer, channels, inner))
-    first = sums(device, dy.dtype, total_dtype(dy.dtype), outer, channels, inner, parts)
-    return summed(lambda stream, dy, out, workspace: first(stream, dy, workspace), device, problem.outputs[0], parts)
+        return Route("channel_sums", lambda: sums(device, dy.dtype, result.dtype, outer, channels, inner))
+
+    def build() -> Runner:
+        first = sums(device, dy.dtype, total_dtype(dy.dtype), outer, channels, inner, parts)
+        return summed(lambda stream, dy, out, workspace: first(stream, dy, workspace), device, result, parts)
+
+    return Route("channel_sums", build, parts_bytes(result, parts))
+
+
+def parts_bytes(result: TensorDescriptor, parts: int) -> int:
+    return parts * result.size * total_dtype(result.dtype).itemsize
 
 
 def summed(launch: kernels.Launch, device: GPU, result: TensorDescriptor, parts: int) -> Runner:
     """Follow a launch that leaves `parts` partial results in the workspace with one that adds them, in order."""
-    total = total_dtype(result.dtype)
-    add = sums(device, total, result.dtype, parts, result.size)
+    add = sums(device, total_dtype(result.dtype), result.dtype, parts, result.size)
 
     def run(stream: int, *pointers: int) -> None:
         launch(stream, *pointers)
         add(stream, pointers[-1], pointers[-2])
 
-    return Runner(run, parts * result.size * total.itemsize)
+    return run

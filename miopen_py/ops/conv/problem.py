@@ -3,6 +3,7 @@
 A transposed convolution is the gradient of x, so there the caller's x is our y.
 """
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,10 +14,12 @@ from ...descriptors.activation import ActivationDescriptor, as_activation
 from ...descriptors.tensor import TensorDescriptor, in_layout, is_channels_last
 from ...dtypes import FLOATS, DType
 from ...errors import DTypeError, ShapeError
-from ...layouts import Ints, axis_letters, ceil_div, integer, integers, per_axis
-from ..problem import DRIVER_SUFFIXES, Problem, Runner, require_dtype, require_like
+from ...family import Problem, Runner, integer, integers, per_axis, require_dtype, require_like
+from ...layouts import MAX_AXES, Ints, ceil_div
+from . import shapes
 
 FORWARD, DATA, WEIGHTS = "forward", "data", "weights"
+ROLES = {FORWARD: "xwy", DATA: "ywx", WEIGHTS: "yxw"}  # of the two factors and the result
 IDENTITY = ActivationDescriptor("identity")
 DTYPES = (*FLOATS, DType.int8)
 
@@ -38,7 +41,7 @@ class Axis(NamedTuple):
     @property
     def symmetric(self) -> bool:
         """Whether equal padding on both sides gives the same result."""
-        return (self.x + 2 * self.pad - self.reach) // self.stride + 1 == self.y
+        return shapes.length(self.x, self.window, self.stride, (self.pad, self.pad), self.dilation) == self.y
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,7 @@ class Convolution(Problem):
 
     @cached_property
     def _roles(self) -> dict[str, Any]:
-        names = {FORWARD: "xwy", DATA: "ywx", WEIGHTS: "yxw"}[self.direction]
+        names = ROLES[self.direction]
         optional = zip(("bias", "residual"), self.inputs[2:], strict=False)
         return dict([*zip(names, (*self.inputs[:2], *self.outputs), strict=True), *optional])
 
@@ -64,7 +67,7 @@ class Convolution(Problem):
     @property
     def dtype(self) -> DType:
         """Of the two factors."""
-        return self._roles["x" if self.direction == FORWARD else "y"].dtype  # type: ignore[no-any-return]
+        return self._roles["x" if self.direction == FORWARD else "y"].dtype
 
     @property
     def has_epilogue(self) -> bool:
@@ -85,42 +88,20 @@ class Convolution(Problem):
             for name, tensor in tensors.items()
         }
 
-    def with_own_operands(self, runner: Runner) -> Runner:
+    def with_own_operands(self, run: Runner) -> Runner:
         """Fit a runner of (first, second, bias, residual, result) to an op that has fewer operands."""
-        run, count, absent = runner.run, len(self.inputs), (0,) * (4 - len(self.inputs))
-        return (
-            runner._replace(run=lambda stream, *p: run(stream, *p[:count], *absent, *p[count:])) if absent else runner
-        )
+        count, absent = len(self.inputs), (0,) * (4 - len(self.inputs))
+        if not absent:
+            return run
+        return lambda stream, *pointers: run(stream, *pointers[:count], *absent, *pointers[count:])
 
     @property
-    def in_place(self) -> tuple[int, ...]:
-        return (3,) if self.residual else ()
-
-    @property
-    def vanishes(self) -> bool:
-        return super().vanishes or not (self.has_products or self.has_epilogue)
+    def is_empty(self) -> bool:
+        return super().is_empty or not (self.has_products or self.has_epilogue)
 
     @property
     def flops(self) -> int:
         return 2 * int(self.y.size) * math.prod(self.w.shape[1:])
-
-    @property
-    def driver_command(self) -> str | None:
-        """The line for the convolution alone, without its epilogue."""
-        if self.dtype not in DRIVER_SUFFIXES or not self.has_products or not all(a.symmetric for a in self.axes):
-            return None
-        d, h, w = self.padded_axes(3)
-        words = [f"MIOpenDriver conv{DRIVER_SUFFIXES[self.dtype]} -n {self.x.shape[0]} -c {self.x.shape[1]}"]
-        words += [f"-H {h.x} -W {w.x} -k {self.w.shape[0]} -y {h.window} -x {w.window} -p {h.pad} -q {w.pad}"]
-        words += [f"-u {h.stride} -v {w.stride} -l {h.dilation} -j {w.dilation}"]
-        if len(self.axes) == 3:
-            words += [f"--in_d {d.x} --fil_d {d.window} --pad_d {d.pad} --conv_stride_d {d.stride}"]
-            words += [f"--dilation_d {d.dilation} --spatial_dim 3"]
-        if self.channels_last:
-            layout = f"N{axis_letters(max(self.x.ndim, 4))[2:]}C"
-            words += [f"--{tensor}_layout {layout}" for tensor in ("in", "fil", "out")]
-        bit = {FORWARD: 1, DATA: 2, WEIGHTS: 4}[self.direction]
-        return " ".join([*words, f"-m conv -g {self.groups} -F {bit} -t 1"])
 
     @property
     def tuning_key(self) -> str:
@@ -142,7 +123,7 @@ class BiasGradient(Problem):
         return self.inputs[0]
 
     @property
-    def vanishes(self) -> bool:
+    def is_empty(self) -> bool:
         return self.dy.size == 0
 
     @property
@@ -154,7 +135,6 @@ class BiasGradient(Problem):
 
 
 def forward(
-    rank: int | None,
     x: TensorDescriptor,
     weight: TensorDescriptor,
     bias: TensorDescriptor | None,
@@ -164,6 +144,7 @@ def forward(
     dilation: object,
     groups: object,
     activation: object,
+    rank: int | None = None,
 ) -> Convolution:
     if rank and x.ndim != rank + 2:
         raise ShapeError(
@@ -204,7 +185,7 @@ def transposed(
     axes = []
     extras = per_axis("output_padding", output_padding, rank, 0)
     for (axis, after), extra in zip(_axes(x.shape, weight.shape, stride, padding, dilation), extras, strict=True):
-        length = (axis.x - 1) * axis.stride + axis.reach - axis.pad - after + extra
+        length = shapes.transposed_length(axis.x, axis.window, axis.stride, (axis.pad, after), axis.dilation) + extra
         if extra >= max(axis.stride, axis.dilation):
             raise ShapeError(f"output_padding {extra} must be below the stride or the dilation", "Lower it.")
         if length < 1:
@@ -218,14 +199,16 @@ def transposed(
     return Convolution(inputs, (in_layout(shape, result, last),), DATA, tuple(axes), count, last)
 
 
-def backward_data(dy: TensorDescriptor, weight: TensorDescriptor, x_shape: object, *geometry: object) -> Convolution:
+def backward_data(dy: TensorDescriptor, weight: TensorDescriptor, x_shape: object, **geometry: object) -> Convolution:
     result, shape = _result_dtype(dy=dy, weight=weight), integers("x_shape", x_shape, 0)
-    return _gradient(DATA, dy, weight, TensorDescriptor(shape, result), *_geometry(shape, weight.shape, *geometry))
+    return _gradient(DATA, dy, weight, TensorDescriptor(shape, result), *_geometry(shape, weight.shape, **geometry))
 
 
-def backward_weights(dy: TensorDescriptor, x: TensorDescriptor, weight_shape: object, *geometry: object) -> Convolution:
+def backward_weights(
+    dy: TensorDescriptor, x: TensorDescriptor, weight_shape: object, **geometry: object
+) -> Convolution:
     result, shape = _result_dtype(dy=dy, x=x), integers("weight_shape", weight_shape, 0)
-    return _gradient(WEIGHTS, dy, x, TensorDescriptor(shape, result), *_geometry(x.shape, shape, *geometry))
+    return _gradient(WEIGHTS, dy, x, TensorDescriptor(shape, result), *_geometry(x.shape, shape, **geometry))
 
 
 def backward_bias(dy: TensorDescriptor) -> BiasGradient:
@@ -233,7 +216,7 @@ def backward_bias(dy: TensorDescriptor) -> BiasGradient:
     if dy.ndim < 2:
         raise ShapeError(f"dy must have a batch axis and a channel axis, but has {dy.ndim} axes")
     last = is_channels_last(dy)
-    result = TensorDescriptor(dy.shape[1:2], dy.dtype if dy.dtype in FLOATS else DType.int32)
+    result = TensorDescriptor(dy.shape[1:2], shapes.result_dtype(dy.dtype))
     return BiasGradient((in_layout(dy.shape, dy.dtype, last),), (result,), last)
 
 
@@ -260,7 +243,7 @@ def _result_dtype(**factors: TensorDescriptor) -> DType:
     (name, first), (other_name, other) = factors.items()
     require_dtype(name, first, DTYPES)
     require_like(other_name, other, other.shape, first.dtype)
-    return DType.int32 if first.dtype == DType.int8 else first.dtype
+    return shapes.result_dtype(first.dtype)
 
 
 def _rank(x: Ints, w: Ints) -> int:
@@ -271,10 +254,12 @@ def _rank(x: Ints, w: Ints) -> int:
     return len(x) - 2
 
 
-def _geometry(x: Ints, w: Ints, *parameters: object) -> tuple[Ints, tuple[Axis, ...], int]:
-    """From stride, padding, dilation and groups: the shape of y, the axes, and the number of groups."""
+def _geometry(
+    x: Ints, w: Ints, stride: object, padding: object, dilation: object, groups: object
+) -> tuple[Ints, tuple[Axis, ...], int]:
+    """The shape of y, the axes, and the number of groups."""
     _rank(x, w)
-    groups = integer("groups", parameters[3], 1)
+    groups = integer("groups", groups, 1)
     if x[1] != w[1] * groups:
         fits = f"groups={x[1] // w[1]}, or " if w[1] and x[1] and x[1] % w[1] == 0 else ""
         raise ShapeError(
@@ -284,14 +269,14 @@ def _geometry(x: Ints, w: Ints, *parameters: object) -> tuple[Ints, tuple[Axis, 
     if w[0] % groups:
         raise ShapeError(f"weight's {w[0]} output channels do not divide into groups={groups}", "Make them a multiple.")
     axes = []
-    for number, (axis, after) in enumerate(_axes(x, w, *parameters[:3]), 2):
+    for number, (axis, after) in enumerate(_axes(x, w, stride, padding, dilation), 2):
         padded = axis.x + axis.pad + after
         if axis.reach > padded:
             raise ShapeError(
                 f"the window spans {axis.reach} on axis {number}, which is larger than the padded input, {padded}",
                 "Pass more padding, or a smaller window or dilation.",
             )
-        axes.append(axis._replace(y=(padded - axis.reach) // axis.stride + 1))
+        axes.append(axis._replace(y=shapes.length(axis.x, axis.window, axis.stride, (axis.pad, after), axis.dilation)))
     return (x[0], w[0], *(axis.y for axis in axes)), tuple(axes), groups
 
 
@@ -311,7 +296,11 @@ def _pads(padding: object, axes: list[Axis]) -> Sequence[Ints]:
             raise ShapeError(f'padding must be numbers, "same" or "valid", not {padding!r}')
         same = [max((ceil_div(a.x, a.stride) - 1) * a.stride + a.reach - a.x, 0) for a in axes]
         return [(total // 2, total - total // 2) if padding.lower() == "same" else (0, 0) for total in same]
-    items = list(padding) if isinstance(padding, Sequence) else [padding]
+    items = (
+        list(itertools.islice(padding, MAX_AXES))
+        if isinstance(padding, Sequence) and not isinstance(padding, bytes | bytearray)
+        else [padding]
+    )
     if len(axes) == 1 and len(items) == 2:
         items = [items]  # one axis's (before, after)
     if len(items) not in (1, len(axes)):

@@ -1,36 +1,51 @@
 """Max and average pooling over 1 to 3 spatial axes. The parameters mean what they do in PyTorch."""
 
 from collections.abc import Sequence
-from typing import Any
 
-from ..call import operation
-from ..dispatch import run
+from ...engine import run
+from ...family import Array, ArrayT, Backend, Family, Operand, Operation, PerAxis
 from . import problem
 
-PerAxis = int | Sequence[int]
 
-
-@operation(problem.max_pool, "x", "y")
 def max_pool(
-    x: Any,
+    x: ArrayT,
     window: PerAxis,
     *,
     stride: PerAxis | None = None,
     padding: PerAxis = 0,
     dilation: PerAxis = 1,
     ceil_mode: bool = False,
-    out: Any = None,
-    backend: str | None = None,
-    stream: Any = None,
-) -> Any:
-    """The largest value in each window, or NaN if it holds one. `stride` defaults to the window."""
-    parameters = (window, stride, padding, dilation, ceil_mode)
-    return run(max_pool, (x,), parameters, out, backend, stream)
+    out: Array = None,
+    backend: Backend | None = None,
+    stream: object = None,
+) -> ArrayT:
+    """The largest value in each window, or NaN if it holds one.
+
+    Args:
+        x: The data, of shape (N, C, *spatial) with 1 to 3 spatial axes.
+        window: The window's length: one integer, or one for each spatial axis, like the other sizes.
+        stride: The step between windows. The default is the window.
+        padding: Added at both ends of each axis; at most half of the window.
+        dilation: The step between a window's elements.
+        ceil_mode: Whether to keep a last window that runs past the padding.
+        out: Where to write the result.
+        backend: "auto", or the one backend that may run it. The default comes from `mi.options`.
+        stream: A framework's stream, or a native handle. The default is the framework's current one.
+
+    Returns:
+        An array of shape (N, C, *windows), in the dtype and layout of `x`.
+
+    Raises:
+        ShapeError: The window, stride and padding do not fit the shapes.
+        DTypeError: An array is not float16, bfloat16, float32 or float64, or the dtypes differ.
+        DeviceError: The arrays are on different devices, or the device failed.
+        UnsupportedError: The backend that was named cannot run this problem.
+    """
+    return run(max_pool, (x,), (window, stride, padding, dilation, ceil_mode), out, backend, stream)
 
 
-@operation(problem.avg_pool, "x", "y")
 def avg_pool(
-    x: Any,
+    x: ArrayT,
     window: PerAxis,
     *,
     stride: PerAxis | None = None,
@@ -38,37 +53,79 @@ def avg_pool(
     count_include_pad: bool = True,
     ceil_mode: bool = False,
     divisor_override: int | None = None,
-    out: Any = None,
-    backend: str | None = None,
-    stream: Any = None,
-) -> Any:
-    """The mean of each window, summed in float32 or wider. `stride` defaults to the window."""
-    parameters = (window, stride, padding, count_include_pad, ceil_mode, divisor_override)
-    return run(avg_pool, (x,), parameters, out, backend, stream)
+    out: Array = None,
+    backend: Backend | None = None,
+    stream: object = None,
+) -> ArrayT:
+    """The mean of each window, summed in float32 or wider.
+
+    Args:
+        x: The data, of shape (N, C, *spatial) with 1 to 3 spatial axes.
+        window: The window's length: one integer, or one for each spatial axis, like the other sizes.
+        stride: The step between windows. The default is the window.
+        padding: Added at both ends of each axis; at most half of the window.
+        count_include_pad: Whether the divisor counts the padding in a window.
+        ceil_mode: Whether to keep a last window that runs past the padding.
+        divisor_override: A divisor to use for every window.
+        out: Where to write the result.
+        backend: "auto", or the one backend that may run it. The default comes from `mi.options`.
+        stream: A framework's stream, or a native handle. The default is the framework's current one.
+
+    Returns:
+        An array of shape (N, C, *windows), in the dtype and layout of `x`.
+
+    Raises:
+        ShapeError: The window, stride and padding do not fit the shapes.
+        DTypeError: An array is not float16, bfloat16, float32 or float64, or the dtypes differ.
+        DeviceError: The arrays are on different devices, or the device failed.
+        UnsupportedError: The backend that was named cannot run this problem.
+    """
+    return run(
+        avg_pool, (x,), (window, stride, padding, count_include_pad, ceil_mode, divisor_override), out, backend, stream
+    )
 
 
-@operation(problem.max_pool_backward, "dy x", "dx")
 def max_pool_backward(
-    dy: Any,
-    x: Any,
+    dy: ArrayT,
+    x: Array,
     window: PerAxis,
     *,
     stride: PerAxis | None = None,
     padding: PerAxis = 0,
     dilation: PerAxis = 1,
     ceil_mode: bool = False,
-    out: Any = None,
-    backend: str | None = None,
-    stream: Any = None,
-) -> Any:
-    """The gradient of x. Each window's goes to its first largest element, or to its last NaN."""
-    parameters = (window, stride, padding, dilation, ceil_mode)
-    return run(max_pool_backward, (dy, x), parameters, out, backend, stream)
+    out: Array = None,
+    backend: Backend | None = None,
+    stream: object = None,
+) -> ArrayT:
+    """The gradient of `max_pool`'s x. Each window's goes to its first largest element, or to its last NaN.
+
+    Args:
+        dy: The gradient of `max_pool(x, window, ...)`.
+        x: As in that call.
+        window: As in that call.
+        stride: As in that call.
+        padding: As in that call.
+        dilation: As in that call.
+        ceil_mode: As in that call.
+        out: Where to write the result.
+        backend: "auto", or the one backend that may run it. The default comes from `mi.options`.
+        stream: A framework's stream, or a native handle. The default is the framework's current one.
+
+    Returns:
+        dx, which is channels-last if `x` or `dy` is.
+
+    Raises:
+        ShapeError: The window, stride and padding do not fit the shapes.
+        DTypeError: An array is not float16, bfloat16, float32 or float64, or the dtypes differ.
+        DeviceError: The arrays are on different devices, or the device failed.
+        UnsupportedError: The backend that was named cannot run this problem.
+    """
+    return run(max_pool_backward, (dy, x), (window, stride, padding, dilation, ceil_mode), out, backend, stream)
 
 
-@operation(problem.avg_pool_backward, "dy", "dx")
 def avg_pool_backward(
-    dy: Any,
+    dy: ArrayT,
     x_shape: Sequence[int],
     window: PerAxis,
     *,
@@ -77,10 +134,58 @@ def avg_pool_backward(
     count_include_pad: bool = True,
     ceil_mode: bool = False,
     divisor_override: int | None = None,
-    out: Any = None,
-    backend: str | None = None,
-    stream: Any = None,
-) -> Any:
-    """The gradient of x, from the gradient `dy` of `avg_pool(x, window, ...)`."""
-    parameters = (x_shape, window, stride, padding, count_include_pad, ceil_mode, divisor_override)
-    return run(avg_pool_backward, (dy,), parameters, out, backend, stream)
+    out: Array = None,
+    backend: Backend | None = None,
+    stream: object = None,
+) -> ArrayT:
+    """The gradient of `avg_pool`'s x.
+
+    Args:
+        dy: The gradient of `avg_pool(x, window, ...)`.
+        x_shape: The shape of x.
+        window: As in that call.
+        stride: As in that call.
+        padding: As in that call.
+        count_include_pad: As in that call.
+        ceil_mode: As in that call.
+        divisor_override: As in that call.
+        out: Where to write the result.
+        backend: "auto", or the one backend that may run it. The default comes from `mi.options`.
+        stream: A framework's stream, or a native handle. The default is the framework's current one.
+
+    Returns:
+        dx, in the dtype and layout of `dy`.
+
+    Raises:
+        ShapeError: The window, stride and padding do not fit the shapes.
+        DTypeError: An array is not float16, bfloat16, float32 or float64, or the dtypes differ.
+        DeviceError: The arrays are on different devices, or the device failed.
+        UnsupportedError: The backend that was named cannot run this problem.
+    """
+    return run(
+        avg_pool_backward,
+        (dy,),
+        (x_shape, window, stride, padding, count_include_pad, ceil_mode, divisor_override),
+        out,
+        backend,
+        stream,
+    )
+
+
+FAMILY = Family(
+    __name__,
+    [
+        Operation(max_pool, problem.max_pool, [Operand("x")], ["y"], shapes=problem.pooled_shapes),
+        Operation(avg_pool, problem.avg_pool, [Operand("x")], ["y"], shapes=problem.pooled_shapes),
+        Operation(
+            max_pool_backward,
+            problem.max_pool_backward,
+            [Operand("dy"), Operand("x")],
+            ["dx"],
+            shapes=problem.gradient_shapes,
+        ),
+        Operation(
+            avg_pool_backward, problem.avg_pool_backward, [Operand("dy")], ["dx"], shapes=problem.gradient_shapes
+        ),
+    ],
+)

@@ -4,10 +4,9 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from ...family import Context, Route, Runner
 from ...layouts import INT_MAX, ceil_div, power_of_two, round_up
 from ...runtime import GPU, kernels
-from ..context import Context
-from ..problem import Route, Runner
 from .problem import UNIT_AXIS, Axis, Pool
 
 THREADS = 256
@@ -40,10 +39,13 @@ class Layout(NamedTuple):
 
 def routes(problem: Pool, context: Context) -> Iterator[Route]:
     device, layout = context.device, _layout(problem)
-    if problem.backward:
-        yield Route("pool_gather", lambda: _backward(problem, device, layout))
+    if not problem.backward:
+        name = "pool_reduce" if _reduces(problem) else "pool_windows"
+        yield Route(name, lambda: _forward(problem, device, layout), _partials_bytes(problem, device, layout))
     else:
-        yield Route("pool_reduce" if _reduces(problem) else "pool_windows", lambda: _forward(problem, device, layout))
+        is_max = problem.mode == "max"
+        nbytes = _winners_bytes(problem, layout) + _partials_bytes(problem, device, layout) if is_max else 0
+        yield Route("pool_gather", lambda: _backward(problem, device, layout), nbytes)
 
 
 def _reduces(problem: Pool) -> bool:
@@ -120,47 +122,65 @@ def _shape(problem: Pool, layout: Layout, outputs: int, team: int = 1, splits: i
     }
 
 
+def _reduction(problem: Pool, device: GPU, layout: Layout) -> tuple[int, int, int]:
+    """The threads that share a window in one block; the blocks side by side; and the blocks that share a window."""
+    # A team's threads take 8 to 16 packs each, but a block stays 128 bytes wide across the channels if it can.
+    narrowest = min(128 // (layout.width * problem.dtype.itemsize), power_of_two(layout.packs))
+    team = min(power_of_two(ceil_div(layout.taps, 16)), THREADS // narrowest)
+    blocks = ceil_div(layout.y_packs * team, THREADS)
+    filling = min(ceil_div(4 * device.multiprocessors, blocks), layout.taps // (16 * team), 64)
+    return team, blocks, max(filling, ceil_div(layout.taps, 4096 * team))  # longer sums would lose accuracy
+
+
+def _partials_bytes(problem: Pool, device: GPU, layout: Layout) -> int:
+    splits = _reduction(problem, device, layout)[2] if _reduces(problem) else 1
+    return splits * problem.y.size * PARTIAL_BYTES if splits > 1 else 0
+
+
+def _winners_bytes(problem: Pool, layout: Layout) -> int:
+    return round_up(problem.y.size * _tap_bytes(problem, layout), 256)
+
+
 def _forward(problem: Pool, device: GPU, layout: Layout) -> Runner:
     """From x to y; or, for a backward problem, to each window's winner."""
     variant, outputs = _variant(problem, layout), layout.y_packs
     if not _reduces(problem):
         shape = _shape(problem, layout, outputs)
-        return Runner(kernels.bind(device, variant, "pool_windows", ceil_div(outputs, THREADS), THREADS, **shape))
-    # A team's threads take 8 to 16 packs each, but a block stays 128 bytes wide across the channels if it can.
-    narrowest = min(128 // (layout.width * problem.dtype.itemsize), power_of_two(layout.packs))
-    team = min(power_of_two(ceil_div(layout.taps, 16)), THREADS // narrowest)
-    blocks = ceil_div(outputs * team, THREADS)
-    filling = min(ceil_div(4 * device.multiprocessors, blocks), layout.taps // (16 * team), 64)
-    splits = max(filling, ceil_div(layout.taps, 4096 * team))  # longer sums would lose accuracy
+        return kernels.bind(device, variant, "pool_windows", ceil_div(outputs, THREADS), THREADS, **shape)
+    team, blocks, splits = _reduction(problem, device, layout)
     shape = _shape(problem, layout, outputs, team, splits)
     reduce = kernels.bind(device, variant, "pool_reduce", blocks * splits, THREADS, **shape)
     if splits == 1:
-        return Runner(lambda stream, x, out: reduce(stream, x, 0, out))
+        return lambda stream, x, out: reduce(stream, x, 0, out)
     merge = kernels.bind(device, variant, "pool_merge", ceil_div(outputs, THREADS), THREADS, **shape)
 
     def run(stream: int, x: int, out: int, partials: int) -> None:
         reduce(stream, x, partials, out)
         merge(stream, partials, out)
 
-    return Runner(run, splits * problem.y.size * PARTIAL_BYTES)
+    return run
 
 
 def _backward(problem: Pool, device: GPU, layout: Layout) -> Runner:
     variant, shape = _variant(problem, layout), _shape(problem, layout, layout.x_packs)
     gather = kernels.bind(device, variant, "pool_gather", ceil_div(layout.x_packs, THREADS), THREADS, **shape)
     if problem.mode != "max":
-        return Runner(lambda stream, dy, dx: gather(stream, dy, 0, dx))
-    find, winners_bytes = _forward(problem, device, layout), round_up(problem.y.size * _tap_bytes(problem, layout), 256)
+        return lambda stream, dy, dx: gather(stream, dy, 0, dx)
+    find, winners_bytes = _forward(problem, device, layout), _winners_bytes(problem, layout)
+    has_partials = _partials_bytes(problem, device, layout) > 0
 
     def run(stream: int, dy: int, x: int, dx: int, winners: int) -> None:
-        find.run(stream, x, winners, *[winners + winners_bytes] * bool(find.workspace_bytes))
+        if has_partials:
+            find(stream, x, winners, winners + winners_bytes)
+        else:
+            find(stream, x, winners)
         gather(stream, dy, winners, dx)
 
-    return Runner(run, winners_bytes + find.workspace_bytes)
+    return run
 
 
-def mender(problem: Pool, device: GPU) -> kernels.Launch:
-    """`mend(stream, x, y, indices or 0)`, for after MIOpen's max pooling."""
+def correction(problem: Pool, device: GPU) -> kernels.Launch:
+    """`correct(stream, x, y, indices or 0)`, for after MIOpen's max pooling."""
     layout = Layout(problem.folded[0], problem.padded_axes(3), packs=1, width=1, flat=False)
     variant, count = kernels.source(__file__, "mend.hip", **_geometry(problem, layout)), problem.x.size
     return kernels.bind(

@@ -2,13 +2,13 @@
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ...descriptors.tensor import TensorDescriptor, in_layout, is_channels_last
 from ...dtypes import FLOATS, DType
 from ...errors import ShapeError
-from ...layouts import Ints, integer, integers, per_axis
-from ..problem import DRIVER_SUFFIXES, Problem, require_dtype, require_like
+from ...family import Problem, Shaped, each_axis, flag, integer, integers, per_axis, require_dtype, require_like
+from ...layouts import Ints
 
 
 class Axis(NamedTuple):
@@ -73,68 +73,64 @@ class Pool(Problem):
     def flops(self) -> int:
         return self.y.size * self.taps
 
-    @property
-    def driver_command(self) -> str | None:
-        if self.dtype not in (DType.float32, DType.float16) or self.beyond_miopen or self.vanishes:
-            return None
-        axes = self.padded_axes(2)
-        x = in_layout((*self.x.shape[:2], *(axis.length for axis in axes)), self.dtype, self.folded[1] > 1)
-        *depth, h, w = axes
-        flags = [f"-Z {d.window} -o {d.padding} -s {d.stride} " for d in depth]
-        mode = {"max": "max -M 1 -I miopenIndexUint32", "average": "avg", "average_inclusive": "avg_in"}[self.mode]
-        return (
-            f"MIOpenDriver pool{DRIVER_SUFFIXES[self.dtype]} --input {'x'.join(map(str, x.shape))},"
-            f"{'x'.join(map(str, x.strides))} {''.join(flags)}-y {h.window} -x {w.window} -p {h.padding} "
-            f"-q {w.padding} -v {h.stride} -u {w.stride} -m {mode} -F {2 if self.backward else 1} -t 1"
-        )
-
     def magnitude(self, *largest: float) -> float:
         return 0.0 if self.mode == "max" and not self.backward else largest[0] / abs(self.divisor or self.taps)
 
 
-def max_pool(
-    x: TensorDescriptor, window: object, stride: object, padding: object, dilation: object, ceil_mode: object
-) -> Pool:
+def max_pool(x: TensorDescriptor, **window: object) -> Pool:
     require_dtype("x", x, FLOATS)
-    x, y, axes = _geometry(x.shape, x.dtype, is_channels_last(x), window, stride, padding, dilation, ceil_mode)
+    x, y, axes = _geometry(x.shape, x.dtype, is_channels_last(x), **window)
     return Pool((x,), (y,), x, y, axes, "max", 0, backward=False)
 
 
-def max_pool_backward(dy: TensorDescriptor, x: TensorDescriptor, *parameters: object) -> Pool:
+def max_pool_backward(dy: TensorDescriptor, x: TensorDescriptor, **window: object) -> Pool:
     require_dtype("dy", dy, FLOATS)
     require_like("x", x, x.shape, dy.dtype)
-    x, y, axes = _geometry(x.shape, x.dtype, is_channels_last(x) or is_channels_last(dy), *parameters)
+    x, y, axes = _geometry(x.shape, x.dtype, is_channels_last(x) or is_channels_last(dy), **window)
     require_like("dy", dy, y.shape, y.dtype)
     return Pool((y, x), (x,), x, y, axes, "max", 0, backward=True)
 
 
-def avg_pool(x: TensorDescriptor, *parameters: object) -> Pool:
+def avg_pool(x: TensorDescriptor, **parameters: object) -> Pool:
     require_dtype("x", x, FLOATS)
-    return _average(x.shape, x, False, *parameters)
+    return _average(x.shape, x, False, **parameters)
 
 
-def avg_pool_backward(dy: TensorDescriptor, x_shape: object, *parameters: object) -> Pool:
+def avg_pool_backward(dy: TensorDescriptor, x_shape: object, **parameters: object) -> Pool:
     require_dtype("dy", dy, FLOATS)
-    problem = _average(integers("x_shape", x_shape, least=0), dy, True, *parameters)
+    problem = _average(integers("x_shape", x_shape, least=0), dy, True, **parameters)
     require_like("dy", dy, problem.y.shape, dy.dtype)
     return problem
 
 
-def _average(shape: Ints, given: TensorDescriptor, backward: bool, *parameters: object) -> Pool:
-    window, stride, padding, count_include_pad, ceil_mode, divisor_override = parameters
-    x, y, axes = _geometry(shape, given.dtype, is_channels_last(given), window, stride, padding, 1, ceil_mode)
+def _average(
+    shape: Ints,
+    given: TensorDescriptor,
+    backward: bool,
+    count_include_pad: object,
+    divisor_override: object,
+    **window: object,
+) -> Pool:
+    x, y, axes = _geometry(shape, given.dtype, is_channels_last(given), **window)
     divisor = 0 if divisor_override is None else integer("divisor_override", divisor_override)
     if divisor_override is not None and not divisor:
         raise ShapeError("divisor_override must not be 0", "Pass None to divide by the size of the window.")
-    mode, (source, result) = "average_inclusive" if count_include_pad else "average", (y, x) if backward else (x, y)
+    mode = "average_inclusive" if flag("count_include_pad", count_include_pad) else "average"
+    source, result = (y, x) if backward else (x, y)
     return Pool((source,), (result,), x, y, axes, mode, divisor, backward)
 
 
 def _geometry(
-    shape: Ints, dtype: DType, channels_last: bool, *parameters: object
+    shape: Ints,
+    dtype: DType,
+    channels_last: bool,
+    window: object,
+    stride: object,
+    padding: object,
+    ceil_mode: object,
+    dilation: object = 1,
 ) -> tuple[TensorDescriptor, TensorDescriptor, tuple[Axis, ...]]:
     """x, y and the axes."""
-    window, stride, padding, dilation, ceil_mode = parameters
     rank = len(shape) - 2
     if not 1 <= rank <= 3:
         raise ShapeError(f"x must have 3 to 5 axes, not {len(shape)}", "Pass it as (N, C, *spatial).")
@@ -148,7 +144,7 @@ def _geometry(
         per_axis("dilation", dilation, rank, least=1),
         strict=True,
     )
-    axes = tuple(_counted(Axis(length, 0, *rest), bool(ceil_mode)) for length, *rest in given)
+    axes = tuple(_counted(Axis(length, 0, *rest), flag("ceil_mode", ceil_mode)) for length, *rest in given)
     y_shape = (*shape[:2], *(axis.windows for axis in axes))
     return in_layout(shape, dtype, channels_last), in_layout(y_shape, dtype, channels_last), axes
 
@@ -159,13 +155,29 @@ def _counted(axis: Axis, ceil_mode: bool) -> Axis:
             f"padding {axis.padding} is more than half of a window that spans {axis.extent}",
             f"Pass a padding of at most {axis.extent // 2}.",
         )
-    padded = axis.length + 2 * axis.padding
-    windows = (padded - axis.extent + ceil_mode * (axis.stride - 1)) // axis.stride + 1
-    if ceil_mode and (windows - 1) * axis.stride >= axis.length + axis.padding:
-        windows -= 1  # it would start in the padding
-    if windows < 1:
+    if (windows := _windows(axis, ceil_mode)) < 1:
+        padded = axis.length + 2 * axis.padding
         raise ShapeError(
             f"a window that spans {axis.extent} does not fit an axis of x that is {padded} long with its padding",
             "Pass a smaller window, or more padding.",
         )
     return axis._replace(windows=windows)
+
+
+def _windows(axis: Axis, ceil_mode: bool) -> int:
+    room = axis.length + 2 * axis.padding - axis.extent
+    windows = (room + (axis.stride - 1 if ceil_mode else 0)) // axis.stride + 1
+    starts_in_padding = ceil_mode and (windows - 1) * axis.stride >= axis.length + axis.padding
+    return windows - 1 if starts_in_padding else windows
+
+
+def pooled_shapes(
+    x: Shaped, window: Any, stride: Any, padding: Any, ceil_mode: bool, dilation: Any = 1, **others: object
+) -> list[Shaped]:
+    sizes = [each_axis(size, len(x.shape) - 2) for size in (window, stride or window, padding, dilation)]
+    spatial = [_windows(Axis(length, 0, *rest), ceil_mode) for length, *rest in zip(x.shape[2:], *sizes, strict=True)]
+    return [Shaped((*x.shape[:2], *spatial), x.dtype)]
+
+
+def gradient_shapes(dy: Shaped, x: Shaped | None = None, x_shape: Any = (), **others: object) -> list[Shaped]:
+    return [Shaped(x.shape if x else x_shape, dy.dtype)]

@@ -1,30 +1,80 @@
 """Softmax and log-softmax."""
 
-from typing import Any
-
-from ..call import operation
-from ..dispatch import run
+from ...engine import run
+from ...family import Array, ArrayT, Backend, Family, Operand, Operation
 from . import problem
 
 
-@operation(problem.forward, "x", "y")
 def softmax(
-    x: Any, axis: int = -1, *, log: bool = False, out: Any = None, backend: str | None = None, stream: Any = None
-) -> Any:
-    """exp(x) / sum(exp(x)) along `axis`, or its logarithm. `out` may be `x`."""
-    return run(softmax, (x,), (axis, log), out, backend, stream)
-
-
-@operation(problem.backward, "dy y", "dx")
-def softmax_backward(
-    dy: Any,
-    y: Any,
+    x: ArrayT,
     axis: int = -1,
     *,
     log: bool = False,
-    out: Any = None,
-    backend: str | None = None,
-    stream: Any = None,
-) -> Any:
-    """The gradient of x, from the gradient `dy` of `y = softmax(x, axis, log=log)`. `out` may be `dy` or `y`."""
+    out: Array = None,
+    backend: Backend | None = None,
+    stream: object = None,
+) -> ArrayT:
+    """exp(x) / sum(exp(x)) along one axis, or its logarithm.
+
+    Args:
+        x: An array of any rank. An element of -inf gives 0, and a row of nothing else gives NaN.
+        axis: The axis to sum over.
+        log: Whether to give the logarithm.
+        out: Where to write the result. It may be `x`.
+        backend: "auto", or the one backend that may run it. The default comes from `mi.options`.
+        stream: A framework's stream, or a native handle. The default is the framework's current one.
+
+    Returns:
+        An array like `x`.
+
+    Raises:
+        ShapeError: `axis` is out of range, or the shapes differ.
+        DTypeError: An array is not float16, bfloat16, float32 or float64, or the dtypes differ.
+        DeviceError: The arrays are on different devices, or the device failed.
+        UnsupportedError: The backend that was named cannot run this problem.
+    """
+    return run(softmax, (x,), (axis, log), out, backend, stream)
+
+
+def softmax_backward(
+    dy: ArrayT,
+    y: Array,
+    axis: int = -1,
+    *,
+    log: bool = False,
+    out: Array = None,
+    backend: Backend | None = None,
+    stream: object = None,
+) -> ArrayT:
+    """The gradient of `softmax`'s x.
+
+    Args:
+        dy: The gradient of y.
+        y: The result of `softmax(x, axis, log=log)`.
+        axis: As in that call.
+        log: As in that call.
+        out: Where to write the result. It may be `dy` or `y`.
+        backend: "auto", or the one backend that may run it. The default comes from `mi.options`.
+        stream: A framework's stream, or a native handle. The default is the framework's current one.
+
+    Returns:
+        dx, an array like `dy`.
+
+    Raises:
+        ShapeError: `axis` is out of range, or the shapes differ.
+        DTypeError: An array is not float16, bfloat16, float32 or float64, or the dtypes differ.
+        DeviceError: The arrays are on different devices, or the device failed.
+        UnsupportedError: The backend that was named cannot run this problem.
+    """
     return run(softmax_backward, (dy, y), (axis, log), out, backend, stream)
+
+
+FAMILY = Family(
+    __name__,
+    [
+        Operation(softmax, problem.forward, [Operand("x", may_be_out=True)], ["y"]),
+        Operation(
+            softmax_backward, problem.backward, [Operand("dy", may_be_out=True), Operand("y", may_be_out=True)], ["dx"]
+        ),
+    ],
+)

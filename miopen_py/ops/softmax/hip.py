@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator
 
+from ...family import Context, Route, Runner
 from ...layouts import ceil_div, power_of_two
 from ...runtime import GPU, kernels
-from ..context import Context
-from ..problem import Route, Runner
 from .problem import Softmax
 
 THREADS = 256
@@ -20,7 +19,8 @@ def routes(problem: Softmax, context: Context) -> Iterator[Route]:
     team = power_of_two(ceil_div(_packs(problem), PACKS))
     if team <= 1024:
         yield Route("softmax_rows", lambda: _rows(problem, device, team))
-    yield Route("softmax_chunks", lambda: _chunks(problem, device))
+    summaries = problem.folded[0] * ceil_div(problem.folded[1], _chunk_length(problem))
+    yield Route("softmax_chunks", lambda: _chunks(problem, device), summaries * 2 * max(problem.dtype.itemsize, 4))
 
 
 def _width(problem: Softmax) -> int:
@@ -50,13 +50,16 @@ def _rows(problem: Softmax, device: GPU, team: int) -> Runner:
     blocks = ceil_div(problem.folded[0] * team, threads)
     macros = {"STRATEGY": "ROWS", "PACKS": PACKS, "RAGGED": _ragged(problem)}
     name = "softmax_rows_backward" if problem.backward else "softmax_rows"
-    return Runner(_bind(problem, device, name, blocks, threads, team, 0, **macros))
+    return _bind(problem, device, name, blocks, threads, team, 0, **macros)
+
+
+def _chunk_length(problem: Softmax) -> int:
+    step = (THREADS * PACKS - _ragged(problem)) * _width(problem)
+    return step * ceil_div(problem.folded[1], step * THREADS)  # a block's threads each fetch one chunk's summary
 
 
 def _chunks(problem: Softmax, device: GPU) -> Runner:
-    outer, length, _ = problem.folded
-    step = (THREADS * PACKS - _ragged(problem)) * _width(problem)
-    chunk = step * ceil_div(length, step * THREADS)  # a block's threads each fetch one chunk's summary
+    (outer, length, _), chunk = problem.folded, _chunk_length(problem)
     team = ceil_div(length, chunk)
     macros = {"STRATEGY": "CHUNKS", "PACKS": PACKS, "RAGGED": _ragged(problem)}
     summarize, finish = (
@@ -69,7 +72,7 @@ def _chunks(problem: Softmax, device: GPU) -> Runner:
         summarize(stream, first, y, summaries)
         finish(stream, first, y, summaries, out)
 
-    return Runner(run, outer * team * 2 * max(problem.dtype.itemsize, 4))
+    return run
 
 
 def _columns(problem: Softmax, device: GPU) -> Runner:
@@ -81,11 +84,11 @@ def _columns(problem: Softmax, device: GPU) -> Runner:
     team = max(THREADS // min(power_of_two(ceil_div(length, 16)), THREADS), narrowest)
     macros = {"STRATEGY": "COLUMNS", "WIDTH": width}
     launch = _bind(problem, device, "softmax_columns", ceil_div(packs, team), THREADS, team, 0, **macros)
-    return Runner(launch if problem.backward else lambda stream, x, y: launch(stream, x, 0, y))
+    return launch if problem.backward else lambda stream, x, y: launch(stream, x, 0, y)
 
 
-def mender(problem: Softmax, device: GPU) -> kernels.Launch:
-    """`mend(stream, y)`, for after MIOpen's log-softmax."""
+def correction(problem: Softmax, device: GPU) -> kernels.Launch:
+    """`correct(stream, y)`, for after MIOpen's log-softmax."""
     outer, length, inner = problem.folded
     team = min(power_of_two(ceil_div(length, 8)), THREADS) if inner == 1 else 1
     variant, blocks = kernels.source(__file__, "mend.hip", T=problem.dtype), ceil_div(outer * inner * team, THREADS)

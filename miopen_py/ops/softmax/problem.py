@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from ...descriptors.tensor import TensorDescriptor, packed_like
 from ...dtypes import FLOATS, DType
 from ...errors import ShapeError
-from ...layouts import integer
-from ..problem import DRIVER_SUFFIXES, Problem, require_dtype, require_like
+from ...family import Problem, flag, integer, require_dtype, require_like
 
 
 @dataclass(frozen=True)
@@ -32,22 +31,8 @@ class Softmax(Problem):
         return tensor.size // max(length * inner, 1), length, inner
 
     @property
-    def in_place(self) -> tuple[int, ...]:
-        return (0, 1)[: len(self.inputs)]
-
-    @property
     def flops(self) -> int:
         return 4 * self.outputs[0].size
-
-    @property
-    def driver_command(self) -> str | None:
-        if self.dtype not in DRIVER_SUFFIXES or self.vanishes:
-            return None
-        outer, length, inner = self.folded
-        return (
-            f"MIOpenDriver softmax{DRIVER_SUFFIXES[self.dtype]} -n {outer} -c {length} -H {inner} -W 1 "
-            f"-F {2 if self.backward else 1} -a {2 if self.log else 1} -m 1 -t 1"
-        )
 
     def magnitude(self, *largest: float) -> float:
         return largest[0] * (1 if self.log else largest[1]) if self.backward else float(self.log)
@@ -55,13 +40,13 @@ class Softmax(Problem):
 
 def forward(x: TensorDescriptor, axis: object, log: object) -> Softmax:
     require_dtype("x", x, FLOATS)
-    return Softmax((packed_like(x),), (packed_like(x),), _axis(axis, x), bool(log))
+    return Softmax((packed_like(x),), (packed_like(x),), _axis(axis, x), flag("log", log))
 
 
 def backward(dy: TensorDescriptor, y: TensorDescriptor, axis: object, log: object) -> Softmax:
     require_dtype("dy", dy, FLOATS)
     require_like("y", y, dy.shape, dy.dtype)
-    return Softmax((packed_like(dy),) * 2, (packed_like(dy),), _axis(axis, dy), bool(log))
+    return Softmax((packed_like(dy),) * 2, (packed_like(dy),), _axis(axis, dy), flag("log", log))
 
 
 def _axis(axis: object, tensor: TensorDescriptor) -> int:

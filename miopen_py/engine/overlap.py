@@ -9,13 +9,15 @@ from ..arrays import View
 from ..arrays.view import Array
 from ..descriptors.tensor import same_elements
 from ..errors import ShapeError
-from .problem import Problem, Tensors
+from ..family import Call, Tensors
 
 EFFORT = 100_000  # for NumPy's exact test, which is exponential at worst
 
+Pair = tuple[int, int, int, int]  # (i, j, low, high): their bytes interleave if low < address j - address i < high
 
-def suspects(tensors: Tensors, written: Sequence[int]) -> list[tuple[int, int, int, int]]:
-    """(i, j, low, high) for each pair with a writer: their bytes interleave if low < address j - address i < high."""
+
+def candidates(tensors: Tensors, written: Sequence[int]) -> list[Pair]:
+    """Each pair of tensors of which one is written."""
     spans = {
         index: [offset * tensor.dtype.itemsize for offset in layouts.reach(tensor.shape, tensor.strides)]
         for index, tensor in enumerate(tensors)
@@ -29,29 +31,25 @@ def suspects(tensors: Tensors, written: Sequence[int]) -> list[tuple[int, int, i
     ]
 
 
-def check(problem: Problem, names: Sequence[str], views: Sequence[View | None]) -> list[int]:
+def check(call: Call, names: Sequence[str], views: Sequence[View | None]) -> list[int]:
     """Raise unless every written view is safe to write. Returns the inputs that are the first output itself."""
-    first = len(problem.inputs)
-    written = [*problem.updated, *range(first, len(views))]
+    first = len(call.tensors)
+    written = [*call.updated, *range(first, len(views))]
     for index in written:
         if (view := views[index]) and view.readonly:
             raise ShapeError(f"{names[index]} is read-only", "Pass a writable array; JAX arrays never are.")
         if view and _overlaps_itself(view):
             raise ShapeError(f"elements of {names[index]} share memory, as in a broadcast", "Pass a packed array.")
     same = []
-    for i, j, low, high in suspects(tuple(view and view.descriptor for view in views), written):
+    for i, j, low, high in candidates(tuple(view and view.descriptor for view in views), written):
         a, b = views[i], views[j]
         if not (a and b and low < b.pointer - a.pointer < high):
             continue
-        if (
-            j == first
-            and i in problem.in_place
-            and a.pointer == b.pointer
-            and same_elements(a.descriptor, b.descriptor)
-        ):
+        may_be_same = j == first and i < first and call.operands[i].may_be_out
+        if may_be_same and a.pointer == b.pointer and same_elements(a.descriptor, b.descriptor):
             same.append(i)
         elif _share(a.as_numpy(), b.as_numpy()):
-            exactly = f", or exactly {names[i]}" if j == first and i in problem.in_place else ""
+            exactly = f", or exactly {names[i]}" if may_be_same else ""
             raise ShapeError(
                 f"{names[j]} overlaps {names[i]}, which would be overwritten while it is still needed",
                 f"Pass separate memory as {names[j]}{exactly}.",

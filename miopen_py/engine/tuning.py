@@ -1,4 +1,4 @@
-"""The tuning file, and the timing that fills it.
+"""The tuning file.
 
 The file is JSON Lines: a header with the format's version, then one line for each result. Writers only append, under
 a lock, so that a crash or a full disk can spoil one line at most.
@@ -13,12 +13,10 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from ..errors import LibraryNotFoundError
+from ..family import Problem
 from ..raw import binding
 from ..runtime import GPU, files
-from ..runtime.device import Event
 from ..settings import Options
-from .context import Context
-from .problem import Problem, Runner
 
 FORMAT, VERSION = "miopen_py tuning", 1
 DAMAGE = (KeyError, OverflowError, RecursionError, TypeError, ValueError)  # what reading a bad line can raise
@@ -126,18 +124,3 @@ def store(key: Key, entry: Entry) -> None:
             stream.write(b"\n" * after_damage + _line(**key._asdict(), **entry._asdict()))
     except OSError as error:
         files.warn_once(f"the tuning file {file} cannot be written ({error.strerror}); MIOPEN_PY_TUNING_FILE moves it")
-
-
-def milliseconds(problem: Problem, runner: Runner, context: Context) -> float:
-    """The median time of a few runs on scratch memory: fewer, the slower they are."""
-    with contextlib.ExitStack() as stack:
-        pointers = [stack.enter_context(context.scratch(tensor.nbytes)) if tensor else 0 for tensor in problem.tensors]
-        if runner.workspace_bytes:
-            pointers.append(stack.enter_context(context.scratch(runner.workspace_bytes)))
-        runner.run(context.stream, *pointers)
-        times: list[float] = []
-        while len(times) < 11 and sum(times) < 100:
-            start = Event(context.device, context.stream, timed=True)
-            runner.run(context.stream, *pointers)
-            times.append(Event(context.device, context.stream, timed=True).milliseconds_since(start))
-    return sorted(times)[len(times) // 2]

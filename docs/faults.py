@@ -1,0 +1,44 @@
+"""Prints docs/faults.md from the families' rules: python docs/faults.py"""
+
+import re
+
+import miopen_py  # noqa: F401  (this registers the families)
+from miopen_py.family import tensor_rules
+from miopen_py.family.operation import FAMILIES
+from miopen_py.raw.binding import dotted
+
+HEADER = """\
+# MIOpen's known faults
+
+The ops work around all of these; they matter to code that calls MIOpen itself. [faults.py](faults.py) writes this page
+from the same records that steer the ops and give `mi.explain` its findings.
+
+| column | meaning |
+|---|---|
+| effect | `wrong`: it reports success. `inexact`: it is less accurate than PyTorch. `crash`. `declines`: it returns a bad status, or cannot be told the problem. `slow`. |
+| remedy | `avoid`: another kernel runs. `correct`: a launch of ours follows MIOpen's. `restate`: the ops describe or copy the tensors so that it cannot arise. |
+| evidence | `ran`: a test lifts the rule and sees the fault on the virtual GPU. `read`: it is known from MIOpen's source or a public report. |
+
+`backend="miopen"` still runs what is only `inexact` or `slow`."""
+
+
+def versions(rule):
+    since, before = rule.versions
+    limits = [f"from {dotted(since)}" if since else "", f"before {dotted(before)}" if before else ""]
+    return ", ".join(filter(None, limits)) or "any"
+
+
+def section(title, rules):
+    lines = [f"\n## {title}\n", "| fault | versions | effect | remedy | evidence |", "|---|---|---|---|---|"]
+    for rule in rules:
+        message = re.sub(r"2\*\*(\d+)", r"2^\1", rule.message).replace("*", r"\*")
+        lines.append(
+            f"| {message[0].upper()}{message[1:]} | {versions(rule)} | {rule.effect} | {rule.remedy} | {rule.evidence} |"
+        )
+    return "\n".join(lines)
+
+
+if __name__ == "__main__":
+    print(HEADER, section("Any op", tensor_rules.RULES), sep="\n")
+    for family in FAMILIES:
+        print(section(family.name.replace("_", " ").capitalize(), family.module("rules").RULES))

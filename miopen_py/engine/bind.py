@@ -1,0 +1,178 @@
+"""Binds an op's arguments: finds each array's view and the stream, and makes the Call."""
+
+import contextlib
+import dataclasses
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+from ..arrays import Adapter, DeviceArray, View, adapter_for, view
+from ..arrays.adapter import OWN, Pointer
+from ..arrays.device_array import borrow
+from ..descriptors import TensorDescriptor
+from ..errors import DeviceError, Error, ShapeError
+from ..family import Call, Operation, Tensors, require_like
+from ..family.call import Arguments, array_names, call_with
+from ..family.operation import nested
+from ..runtime import CPU, GPU, Device, as_device
+from ..settings import Options
+from . import overlap, streams
+
+
+@dataclasses.dataclass(frozen=True)
+class Bound:
+    """A call with its arrays. Each sequence has an item for each input, and then for each array of `out`, if any."""
+
+    call: Call
+    options: Options
+    stream: int
+    names: Sequence[str]
+    operands: Sequence[Any]
+    adapters: Sequence[Adapter | None]
+    views: Sequence[View | None]  # None for an absent array, and for one that a descriptor stands in for
+    tensors: Tensors
+
+    @property
+    def arrays(self) -> tuple[Any, ...]:
+        """As the op takes them."""
+        return nested(self.operands, self.call.nesting)
+
+    @property
+    def outs(self) -> tuple[Any, ...]:
+        return tuple(self.operands[len(self.call.tensors) :])
+
+    @property
+    def pointers(self) -> list[int]:
+        return [view.pointer if view else 0 for view in self.views]
+
+    @cached_property
+    def home(self) -> Device | None:
+        """Where the arrays are; None if there are only descriptors."""
+        places = {view.device: name for name, view in zip(self.names, self.views, strict=True) if view}
+        if len(places) > 1:
+            where = " and ".join(f"{name} is on {device}" for device, name in places.items())
+            raise DeviceError(
+                f"operands must be on one device, but {where}", "Move them first, as with mi.asarray(x, device)."
+            )
+        return next(iter(places), None)
+
+    @cached_property
+    def device(self) -> Device:
+        """Where the work runs. Host arrays visit the current GPU, unless they were put on the CPU by name."""
+        stays = self.home is not CPU or self.options.backend == "reference" or isinstance(self.operands[0], DeviceArray)
+        if self.home and stays:
+            return self.home
+        return self.options.handle.device if self.options.handle else as_device()
+
+    @property
+    def allocator(self) -> Adapter:
+        """The adapter that gives GPU memory for results and workspace."""
+        first = self.adapters[0]
+        return first if first and first.is_direct and isinstance(self.home, GPU) else OWN
+
+    def validate(self) -> list[int]:
+        """Raise unless the call is valid and `out` fits it. Returns the inputs that are the first output itself."""
+        count = len(self.call.tensors)
+        for name, given, wanted in zip(self.names[count:], self.tensors[count:], self.call.problem.outputs):  # noqa: B905
+            assert given
+            require_like(name, given, wanted.shape, wanted.dtype)
+        return overlap.check(self.call, self.names, self.views)
+
+    def with_call(self, call: Call) -> "Bound":
+        return dataclasses.replace(self, call=call)
+
+    def with_operands(self, operands: Sequence[Any]) -> "Bound":
+        """The same call on DeviceArrays that stand in for some of the caller's arrays, or hold copies of them."""
+        adapters, views = list(self.adapters[: len(operands)]), list(self.views[: len(operands)])
+        for index, operand in enumerate(operands):
+            if operand is not self.operands[index]:
+                adapters[index], views[index] = OWN, view(operand)
+        tensors = tuple(view and view.descriptor for view in views)
+        return Bound(self.call, self.options, self.stream, self.names[: len(views)], operands, adapters, views, tensors)
+
+    def with_device_arrays(self) -> "Bound":
+        """GPU arrays that can be read only through DLPack or the like, wrapped in DeviceArrays."""
+        return self.with_operands(
+            [
+                borrow(view, ready_on=self.stream) if view and adapter and not adapter.is_direct else operand
+                for operand, adapter, view in zip(self.operands, self.adapters, self.views, strict=True)
+            ]
+        )
+
+    def error_context(self) -> contextlib.AbstractContextManager[None]:
+        return error_context(self.call.op, self._described)
+
+    def _described(self) -> dict[str, str]:
+        return {
+            name: f"{tensor}, {type(operand).__module__.partition('.')[0]} on {view.device}" if view else str(tensor)
+            for name, operand, view, tensor in zip(self.names, self.operands, self.views, self.tensors, strict=True)
+            if tensor
+        }
+
+
+def bind(arguments: Arguments, options: Options, *, descriptors: bool = False, pointed_at: Tensors = ()) -> Bound:
+    """With `descriptors`, those may stand in for arrays. So may a pointer, wherever `pointed_at` has a tensor."""
+    op = arguments.op
+    with error_context(op):
+        inputs, nesting = op.flatten(arguments.arrays)
+        outs = _outs(op, arguments.out)
+        operands = (*inputs, *outs)
+        names = [name for name, _ in array_names(op, nesting)]
+        names += ["out"] if len(outs) == 1 else [f"out[{index}]" for index in range(len(outs))]
+        adapters: list[Adapter | None] = []
+        for index, operand in enumerate(operands):
+            tensor = pointed_at[index] if index < len(pointed_at) else None
+            with _naming(names[index]):
+                described = descriptors and isinstance(operand, TensorDescriptor)
+                adapters.append(None if operand is None or described else _adapter(operand, tensor))
+        stream = _stream(arguments.stream, options, names, operands, adapters)
+        views: list[View | None] = []
+        for name, operand, adapter in zip(names, operands, adapters, strict=True):
+            with _naming(name):
+                views.append(view(operand, stream, adapter) if adapter else None)
+        tensors = tuple(view.descriptor if view else operand for view, operand in zip(views, operands, strict=True))
+        call = call_with(arguments, tensors[: len(inputs)], nesting)
+    return Bound(call, options, stream, names, operands, adapters, views, tensors)
+
+
+def _outs(op: Operation, out: Any) -> tuple[Any, ...]:
+    outs = () if out is None else out if isinstance(out, tuple) else (out,)
+    if len(outs) not in (0, len(op.results)) or any(array is None for array in outs):
+        wanted = f"a tuple ({', '.join(op.results)})" if len(op.results) > 1 else "one array"
+        raise ShapeError(f"out must be {wanted}", "Pass an array for every result, or for none.")
+    return outs
+
+
+def _adapter(operand: object, pointed_at: TensorDescriptor | None) -> Adapter:
+    return Pointer(pointed_at) if pointed_at and Pointer.takes(operand) else adapter_for(operand)
+
+
+def _stream(
+    stream: object, options: Options, names: Sequence[str], operands: Sequence[Any], adapters: Sequence[Adapter | None]
+) -> int:
+    """The first array's framework decides. It must be known early, since a DLPack producer is told the stream."""
+    adapter, device = adapters[0] if adapters else None, None
+    if stream is None and adapter and adapter.is_direct:
+        with _naming(names[0]):
+            device = view(operands[0], 0, adapter).device
+    return streams.resolve(stream, streams.default_stream(adapter or OWN, device, options))
+
+
+@contextlib.contextmanager
+def _naming(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Error as error:
+        error.rule = f"{name}: {error.rule}"
+        raise
+
+
+@contextlib.contextmanager
+def error_context(op: Operation, operands: Callable[[], dict[str, str]] = dict) -> Iterator[None]:
+    """Add the op's name and its operands to an error from the block."""
+    try:
+        yield
+    except Error as error:
+        if not error.op:
+            error.op, error.operands = op.name, operands()
+        raise

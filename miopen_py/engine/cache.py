@@ -1,0 +1,78 @@
+"""What each thread remembers of its calls. Runners hold argument buffers and MIOpen's state, so threads share none."""
+
+import random
+import threading
+from collections.abc import Callable, Hashable
+from typing import Any, Generic, TypeVar
+
+from ..runtime import handle
+
+Value = TypeVar("Value")
+
+MAX_ENTRIES = 4096
+SAMPLE_SIZE = 3
+
+
+class _Entry(Generic[Value]):
+    __slots__ = ("last_use", "value")
+
+    def __init__(self, value: Value, last_use: int) -> None:
+        self.value, self.last_use = value, last_use
+
+
+class Cache(Generic[Value]):
+    """When it is full, it evicts the least recently used of a few entries taken at random.
+
+    To evict the least recently used of all would make every call miss in a loop over one key more than fits.
+    """
+
+    def __init__(self) -> None:
+        self._entries: dict[Hashable, _Entry[Value]] = {}
+        self._keys: list[Hashable] = []
+        self._clock = 0
+        self._random = random.Random(0)
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def get(self, key: Hashable) -> Value | None:
+        entry = self._entries.get(key)
+        if entry is None:
+            return None
+        entry.last_use = self._clock
+        return entry.value
+
+    def add(self, key: Hashable, value: Value) -> None:
+        while len(self._keys) >= MAX_ENTRIES:
+            self._evict()
+        self._keys.append(key)
+        self._entries[key] = _Entry(value, self._clock)
+        self._clock += 1
+
+    def remove_where(self, is_stale: Callable[[Any], bool]) -> None:
+        self._entries = {key: entry for key, entry in self._entries.items() if not is_stale(key)}
+        self._keys = list(self._entries)
+
+    def _evict(self) -> None:
+        def last_use(place: int) -> int:
+            entry = self._entries.get(self._keys[place])
+            return entry.last_use if entry else -1  # Ctrl-C can leave a key without its entry
+
+        oldest = min(self._random.choices(range(len(self._keys)), k=SAMPLE_SIZE), key=last_use)
+        self._keys[oldest], self._keys[-1] = self._keys[-1], self._keys[oldest]
+        self._entries.pop(self._keys.pop(), None)
+
+
+class _Thread(threading.local):
+    def __init__(self) -> None:
+        self.choices: Cache[Any] = Cache()  # by problem
+        self.launchers: Cache[list[Any]] = Cache()  # by the arguments of an op
+
+
+thread = _Thread()
+
+
+def forget() -> None:
+    """Empty this thread's caches, and MIOpen's with them."""
+    thread.choices, thread.launchers = Cache(), Cache()
+    handle.forget()

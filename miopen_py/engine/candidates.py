@@ -1,0 +1,203 @@
+"""The one decision procedure: it lists the ways to run a problem, best first, and builds none of them."""
+
+import dataclasses
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from ..errors import LibraryNotFoundError, MIOpenError, OutOfMemoryError, UnsupportedError, warn
+from ..family import Call, Case, Context, Declined, Route, Rule, Runner
+from ..family.rule import miopen_version
+from ..family.tensor_rules import rules_of
+from ..raw import binding, messages
+from ..runtime import GPU, Device, files, survey
+from ..settings import Options
+from . import reference, tuning
+from .staging import Staging
+
+ALLOC_FAILED, NOT_IMPLEMENTED, UNSUPPORTED_OP = 4, 6, 8  # MIOpen's statuses
+REQUESTED = "requested by the caller"
+SUPPORTED = "MIOpen supports this problem"
+MAX_FLOPS_TO_TIME_SLOW_KERNELS = 10**9  # one can win a small problem, and can take minutes to lose a large one
+
+
+class Candidate(NamedTuple):
+    backend: str
+    route: Route | None  # None if the objection is to the whole backend
+    objection: str = ""  # why it must be passed over
+    rule: Rule | None = None  # the one behind the objection, if any
+    reason: str = ""  # why it is taken, if that is not just for want of a better one
+
+
+def candidates(call: Call, device: Device, options: Options, context: Context | None) -> Iterator[Candidate]:
+    """`context` is None on the CPU. A later candidate is looked for only when it is asked for."""
+    wanted = str(options.backend)
+    if wanted == "reference" or context is None:
+        yield _reference(call, device, wanted)
+    elif call.problem.is_empty and (wanted != "miopen" or device.kind == "rocm"):
+        route = Route("none", lambda: _zeros(call, context.device))
+        yield Candidate("hip" if wanted == "auto" else wanted, route, reason="there is nothing to compute")
+    else:
+        backends = ("miopen", "hip") if wanted == "auto" else (wanted,)
+        if not (context.wanted or context.searching):
+            yield from _tuned(call, context, backends)
+        for backend in backends:
+            yield from _of_miopen(call, context) if backend == "miopen" else _of_ours(call, context)
+
+
+def first_surviving(
+    listed: Iterable[Candidate], wanted: str, attempt: Callable[[Candidate], str | None] = lambda candidate: None
+) -> Candidate:
+    """The first with no objection, and its whole reason. `attempt` may try a candidate, and return an objection."""
+    objections: dict[str, list[str]] = {"miopen": [], "hip": [], "reference": []}
+    for candidate in listed:
+        if objection := candidate.objection or attempt(candidate):
+            objections[candidate.backend].append(objection)
+            continue
+        assert candidate.route
+        passed_over = "; ".join(dict.fromkeys(objections[candidate.backend]))
+        if wanted != "auto":
+            reason = REQUESTED
+        else:
+            reason = SUPPORTED if candidate.backend == "miopen" else "; ".join(dict.fromkeys(objections["miopen"]))
+        parts = [candidate.reason or reason, candidate.route.note, passed_over and f"passed over: {passed_over}"]
+        return candidate._replace(reason="; ".join(filter(None, parts)))
+    if objections["reference"]:
+        raise UnsupportedError(
+            objections["reference"][0],
+            '`miopen-py doctor` shows what was tried; backend="auto" would use the NumPy reference.',
+        )
+    if wanted == "miopen":
+        why = "; ".join(dict.fromkeys(objections["miopen"]))
+        raise UnsupportedError(f"the problem is valid, but {why}", 'backend="auto" would run it on our own kernel.')
+    raise UnsupportedError(f"every fallback kernel is ruled out: {'; '.join(objections['hip'])}")
+
+
+def case_of(call: Call, device: Device) -> Case:
+    return Case(call, call.packed_tensors, miopen_version(), device.arch if device.kind == "rocm" else "")
+
+
+def rules_that_hold(case: Case) -> tuple[Rule, ...]:
+    return tuple(rule for rule in rules_of(case.call.op.family) if rule.remedy != "restate" and rule.holds(case))
+
+
+def objecting_rule(rules: Sequence[Rule], kernel: str | None, waived: Sequence[str] = ()) -> Rule | None:
+    """The first that forbids one of MIOpen's routes; or with no `kernel`, all. `waived` effects do not count."""
+    for rule in rules:
+        if (
+            rule.remedy == "avoid"
+            and rule.effect not in waived
+            and (rule.names(kernel) if kernel else not rule.kernels)
+        ):
+            return rule
+    return None
+
+
+def _reference(call: Call, device: Device, wanted: str) -> Candidate:
+    route = Route("numpy", lambda: reference.runner(call, device))
+    if wanted == "reference":
+        return Candidate("reference", route)
+    why = "the data is on the CPU" if survey().gpus else "no GPU was found"
+    objection = "" if wanted == "auto" else f'backend "{wanted}" needs a GPU, but {why}'
+    return Candidate("reference", route, objection, reason=why)
+
+
+def _zeros(call: Call, device: GPU) -> Runner:
+    def run(stream: int, *pointers: int) -> None:
+        for tensor, pointer in zip(call.problem.outputs, pointers[len(call.tensors) :], strict=False):
+            device.zero(pointer, tensor.nbytes, stream)
+
+    return run
+
+
+def _tuned(call: Call, context: Context, backends: Sequence[str]) -> Iterator[Candidate]:
+    """The tuning file's choice, if it has one that can still be used."""
+    entry = (
+        tuning.lookup(tuning.key(call.problem, context.device, context.options)) if call.problem.tuning_key else None
+    )
+    if entry and entry.backend in backends:
+        of_backend = _of_miopen if entry.backend == "miopen" else _of_ours
+        for candidate in of_backend(call, dataclasses.replace(context, wanted=entry.kernel)):
+            if not candidate.objection:
+                yield candidate._replace(reason=f"the fastest kernel by the tuning file {tuning.path()}")
+
+
+def _of_ours(call: Call, context: Context) -> Iterator[Candidate]:
+    for route in call.op.family.module("hip").routes(call.problem, context):
+        if context.wanted in (None, route.name):
+            yield Candidate("hip", route, _against_options(call, route, context.options))
+
+
+def _of_miopen(call: Call, context: Context) -> Iterator[Candidate]:
+    if why_not := _unavailable(context.device):
+        yield Candidate("miopen", None, why_not)
+        return
+    case = case_of(call, context.device)
+    context = dataclasses.replace(context, rules=rules_that_hold(case))
+    waived = _waived_effects(call, context)
+    if rule := objecting_rule(context.rules, None, waived):
+        yield Candidate("miopen", None, rule.sentence(case), rule)
+        return
+    routes, offered = iter(call.op.family.module("miopen").routes(call.problem, context)), False
+    while True:
+        try:
+            with messages.explained():
+                route = next(routes, None)
+        except MIOpenError as error:
+            yield Candidate("miopen", None, objection_from(error, context))
+            return
+        if route is None:
+            break
+        if context.wanted not in (None, route.name):
+            continue
+        offered, objection = True, _against_options(call, route, context.options)
+        if not objection and (rule := objecting_rule(context.rules, route.name, waived)):
+            yield Candidate("miopen", route, rule.sentence(case._replace(kernel=route.name)), rule)
+        else:
+            yield Candidate("miopen", route, objection)
+    if not offered:
+        yield Candidate("miopen", None, "MIOpen has no solver for it")
+
+
+def _unavailable(device: GPU) -> str | None:
+    if device.kind != "rocm":
+        return f"MIOpen runs only on AMD GPUs, and this is an {device.name}"
+    try:
+        binding.version()
+    except LibraryNotFoundError:
+        files.warn_once("MIOpen was not found, so our own kernels run; `miopen-py doctor` lists the places tried")
+        return "MIOpen was not found (`miopen-py doctor` lists the places tried)"
+    return None
+
+
+def _waived_effects(call: Call, context: Context) -> Sequence[str]:
+    if context.options.backend == "miopen":
+        return ("slow", "inexact")
+    measured = context.wanted or (context.searching and call.problem.flops < MAX_FLOPS_TO_TIME_SLOW_KERNELS)
+    return ("slow",) if measured else ()
+
+
+def _against_options(call: Call, route: Route, options: Options) -> str:
+    if route.name in options.exclude:
+        return f"{route.name} is excluded"
+    limit = options.workspace_limit
+    if limit is not None and (nbytes := Staging(call, route).workspace_bytes) > limit:
+        return f"{route.name} needs {nbytes:,} bytes of workspace, over the limit"
+    return ""
+
+
+def objection_from(error: MIOpenError | Declined, context: Context) -> str:
+    """A failure while a route was listed or built, as an objection. One that is the device's is raised."""
+    if isinstance(error, Declined):
+        return str(error)
+    # MIOpen's status is UnknownError for most failures, so only its own words tell these apart.
+    if error.status == ALLOC_FAILED or re.search("out of memory|memory not available", error.rule, re.IGNORECASE):
+        raise OutOfMemoryError(f"{context.device} has too little memory: {error.rule}") from error
+    if error.status in (NOT_IMPLEMENTED, UNSUPPORTED_OP):
+        return f"MIOpen declined it: {error.rule}"
+    context.device.call("StreamSynchronize", context.stream)  # this raises if the device has failed
+    if re.search("filesystem|sqlite|database", error.rule, re.IGNORECASE):
+        error.rule += "; MIOPEN_CUSTOM_CACHE_DIR and MIOPEN_USER_DB_PATH move MIOpen's own folders"
+    if context.options.backend == "auto":
+        warn(f"MIOpen failed on a valid problem, so another kernel will run it: {error.rule}")
+    return f"MIOpen failed: {error.rule}"

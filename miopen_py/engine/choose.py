@@ -1,0 +1,154 @@
+"""Builds the first candidate that survives, and remembers who runs each problem and why."""
+
+import contextlib
+import dataclasses
+import functools
+import logging
+from collections.abc import Iterator
+
+from ..errors import MIOpenError, OutOfMemoryError, warn
+from ..family import Call, Context, Declined, Route, Runner
+from ..raw import messages
+from ..runtime import GPU, Device, memory, survey
+from ..settings import Options
+from . import cache, checking, streams, tuning, verify
+from .bind import Bound
+from .candidates import Candidate, candidates, first_surviving, objection_from
+from .staging import Staging
+
+log = logging.getLogger("miopen_py")
+
+
+@dataclasses.dataclass
+class Choice:
+    """Who runs a problem, ready to launch in the thread that chose."""
+
+    device: Device
+    backend: str
+    route: Route
+    reason: str
+    run: Runner
+    verifier: verify.Verifier | None = None
+
+    def runner(self, call: Call, staging: Staging) -> Runner:
+        """For the tensors as they lie in `staging`."""
+        run = self.run if staging.route is self.route else staging.route.build()
+        if not isinstance(self.device, GPU):
+            return run
+        if self.verifier:
+            run = self.verifier.around(run, call, staging.wanted)
+        return staging.around(run, self.device)
+
+
+@contextlib.contextmanager
+def planning(bound: Bound) -> Iterator[Context | None]:
+    """Select the device and the stream. There is no context on the CPU."""
+    if not isinstance(bound.device, GPU):
+        yield None
+        return
+    with streams.entered(bound.allocator, bound.device, bound.stream):
+        yield Context(bound.device, bound.options, bound.stream, bound.allocator)
+
+
+def choice_for(bound: Bound) -> Choice:
+    """This thread's choice for a valid call."""
+    call, options = bound.call, bound.options
+    key = (call.problem, call.special_scalars, bound.device, options)
+    choice: Choice | None = cache.thread.choices.get(key)
+    if choice is None:
+        with planning(bound) as context:
+            choice = choose(call, bound.device, options, context)
+        if options.tune and call.problem.tuning_key:  # what was chosen before the race is out of date
+            cache.thread.choices.remove_where(lambda other: other[0] == call.problem)
+            cache.thread.launchers = cache.Cache()
+        cache.thread.choices.add(key, choice)
+    return choice
+
+
+def same_choice(call: Call, device: Device, options: Options, backend: str, kernel: str, stream: int) -> Choice:
+    """Build, for this thread, what another thread chose."""
+    options = options._replace(backend=backend, tune=False)
+    if not isinstance(device, GPU):
+        return choose(call, device, options, None)
+    with device.current():
+        return choose(call, device, options, Context(device, options, stream, wanted=kernel))
+
+
+def choose(call: Call, device: Device, options: Options, context: Context | None) -> Choice:
+    try:
+        candidate, run = _built(call, device, options, context)
+    except OutOfMemoryError as error:
+        if not (isinstance(error.__cause__, MIOpenError) and isinstance(device, GPU)):
+            raise
+        memory.pool(device).trim()  # MIOpen allocates for itself, and the pool may hold what it needs
+        candidate, run = _built(call, device, options, context)
+    assert candidate.route
+    choice = Choice(device, candidate.backend, candidate.route, candidate.reason, run)
+    if options.verify and isinstance(device, GPU) and choice.backend != "reference":
+        choice.verifier = verify.Verifier(device, options._replace(backend=choice.backend), choice.route.name)
+    if context is None and options.backend == "auto" and not survey().gpus:
+        _warn_of_no_gpu()
+    if log.isEnabledFor(logging.INFO):
+        tensors = ", ".join(f"{name} {t}" for name, t in zip(call.names, call.tensors, strict=True) if t)
+        log.info("%s(%s) runs on %s (%s): %s", call.op.name, tensors, choice.backend, choice.route.name, choice.reason)
+    return choice
+
+
+@functools.cache
+def _warn_of_no_gpu() -> None:
+    warn("no GPU was found, so ops run on the slow NumPy reference; `miopen-py doctor` shows what was tried")
+
+
+def _built(call: Call, device: Device, options: Options, context: Context | None) -> tuple[Candidate, Runner]:
+    runners: list[Runner] = []
+
+    def attempt(candidate: Candidate) -> str | None:
+        built = _build(call, candidate, context)
+        if isinstance(built, str):
+            return built
+        runners.append(built)
+        return None
+
+    if context and options.tune and (winner := _race(call, context)):
+        return winner
+    return first_surviving(candidates(call, device, options, context), str(options.backend), attempt), runners[0]
+
+
+def _build(call: Call, candidate: Candidate, context: Context | None) -> Runner | str:
+    """The candidate's runner, or else an objection to it."""
+    route = candidate.route
+    assert route
+    if context is None:
+        return route.build()
+    try:
+        with messages.explained() if candidate.backend == "miopen" else contextlib.nullcontext():
+            run = route.build()
+            if route.needs_trial:
+                checking.trial(call, route, run, context)
+            return run
+    except (Declined, MIOpenError) as error:
+        return objection_from(error, context)
+
+
+def _race(call: Call, context: Context) -> tuple[Candidate, Runner] | None:
+    """Time every kernel, and save the winner: unless there is nothing to tune, or the tuning file has the answer."""
+    problem, device, options = call.problem, context.device, context.options
+    if (
+        not problem.tuning_key
+        or next(candidates(call, device, options, context)).reason
+        or options.backend == "reference"
+    ):
+        return None
+    timed = []
+    for candidate in candidates(call, device, options, dataclasses.replace(context, searching=True)):
+        if candidate.route and not candidate.objection and not isinstance(run := _build(call, candidate, context), str):
+            staging = Staging(call, candidate.route)
+            ms = checking.milliseconds(call, staging.around(run, device), staging.workspace_bytes, context)
+            timed.append((ms, candidate.route, candidate, run))
+    if not timed:
+        return None
+    log.debug("tuning %s: %s", problem.tuning_key, ", ".join(f"{route.name} {ms:.3g} ms" for ms, route, *_ in timed))
+    ms, route, winner, run = min(timed, key=lambda row: row[0])
+    tuning.store(tuning.key(problem, device, options), tuning.Entry(winner.backend, route.name, ms))
+    reason = f"the fastest of {len(timed)} kernels in tuning, at {ms:.3g} ms"
+    return first_surviving([winner._replace(reason=reason)], str(options.backend)), run

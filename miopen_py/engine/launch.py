@@ -1,0 +1,215 @@
+"""The one way to launch: a function that is written out, as straight-line Python, for one kind of call.
+
+MIOpen's own cost for a small problem is a few microseconds, and loops over the operands would double it. A launcher
+takes arrays that differ from those it was written for in nothing but their addresses, and returns None for any others.
+"""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from types import CodeType
+from typing import Any
+
+from ..arrays import DeviceArray
+from ..arrays.adapter import OWN, Own, Pointer
+from ..family import Call, Runner
+from ..family.context import bytes_tensor
+from ..runtime import GPU, memory
+from ..runtime.kernels import ALIGNMENT
+from . import overlap, streams, workspace
+from .bind import Bound
+
+# (arrays, out, stream, workspace, scalars) -> the results, or None
+Launcher = Callable[[tuple[Any, ...], Any, Any, Any, tuple[Any, ...]], Any]
+
+# Tensor i is a<i>, at the address p<i>, and scalar i is s<i>.
+TEMPLATE = """
+def launch(arrays, out, stream, lent, scalars):
+    if out is {unless_out} None:
+        return None
+    try:
+        {read}
+    except Exception:  # the caller goes on to bind the arguments, which names what is wrong
+        return None
+    if not ({matches}):
+        return None
+    if stream is None and lent is None and {needs_no_ordering}:
+        stream = {default_stream}
+        {make_results}
+        {usual_workspace}
+        {run}
+    else:
+        stream = resolve_stream(stream, default_stream)
+        if lent is not None:
+            workspace, scratch = None, lent_address(lent, ({pointers},))
+        with entered(adapter, device, stream):
+            {make_results}
+            if lent is None:
+                {allocate_workspace}
+            with ordered(stream, ({device_arrays}), ({made}), workspace, lent):
+                {run}
+    return {results}
+"""
+
+
+def write(bound: Bound, run: Runner, workspace_bytes: int) -> Launcher:
+    """A launcher for calls like this one, which is valid, and whose arrays are on a GPU and can be read directly."""
+    call, device, adapter = bound.call, bound.home, bound.allocator
+    assert isinstance(device, GPU)
+    results = range(len(call.tensors), len(call.problem.tensors))
+    ours = [index for index, given in enumerate(bound.adapters) if isinstance(given, Own)]
+    default_stream = streams.default_stream(adapter, device, bound.options)
+    frameworks = {type(given): given for given in bound.adapters if given and type(given) is not type(adapter)}
+    other_streams = [getter for other in frameworks.values() if (getter := other.stream_getter(device))]
+    in_our_pool = adapter is OWN or isinstance(adapter, Pointer)
+
+    names: dict[str, Any] = {
+        "run": run,
+        "device": device,
+        "adapter": adapter,
+        "default_stream": default_stream,
+        "resolve_stream": streams.resolve,
+        "entered": streams.entered,
+        "ordered": _ordering(device, [index in call.written for index in ours], other_streams, bool(workspace_bytes)),
+        "lent_address": workspace.Lent(workspace_bytes, device, bound.tensors).address,
+    }
+    read, matches = _matching(bound, names)
+    make_results, in_new_device_arrays = [], []
+    for index, tensor in zip(results, call.problem.outputs, strict=True):
+        if not bound.outs:
+            names[f"allocate{index}"] = adapter.allocator(tensor, device)
+            make_results.append(f"a{index}, p{index} = allocate{index}(stream)")
+            in_new_device_arrays += [index] if in_our_pool else []
+        elif isinstance(pointer := bound.adapters[index], Pointer) and (view := bound.views[index]):
+            names[f"wrap{index}"] = pointer.wrapper(view)
+            make_results.append(f"a{index} = wrap{index}(stream, p{index})")
+            in_new_device_arrays.append(index)
+    allocate_workspace = usual_workspace = "workspace = None"
+    if workspace_bytes:
+        names["allocate_workspace"] = adapter.allocator(bytes_tensor(workspace_bytes), device)
+        allocate_workspace = usual_workspace = "workspace, scratch = allocate_workspace(stream)"
+    if in_our_pool and 0 < workspace_bytes <= workspace.SMALL_BYTES:
+        names["small"] = workspace.small(device)
+        usual_workspace = "scratch = small.address or small.allocate()"
+
+    # A framework orders the work on its own current stream, and so does our pool on the null stream.
+    if other_streams or (default_stream and (ours or in_our_pool or in_new_device_arrays)):
+        needs_no_ordering = ["False"]
+    else:
+        needs_no_ordering = [f"a{index}._memory.uses is None" for index in ours]
+        needs_no_ordering.append("(not device.guarded or device.is_current())")
+
+    source = TEMPLATE.format(
+        unless_out="" if bound.outs else "not",
+        read="; ".join(read),
+        matches=" and ".join(matches),
+        needs_no_ordering=" and ".join(needs_no_ordering),
+        default_stream="default_stream()" if default_stream else "0",
+        make_results="; ".join(make_results),
+        usual_workspace=usual_workspace,
+        allocate_workspace=allocate_workspace,
+        pointers=", ".join(_addresses(call)[: len(bound.operands)]),
+        device_arrays="".join(f"a{index}, " for index in ours),
+        made="".join(f"a{index}, " for index in in_new_device_arrays),
+        run=_run_statement(call, workspace_bytes),
+        results=", ".join(f"a{index}" for index in results),
+    )
+    return _define(source, names)
+
+
+def write_unchecked(call: Call, run: Runner, workspace_bytes: int) -> Callable[..., None]:
+    """`launch(stream, *addresses)`, which leaves out absent operands, and passes the call's own scalars."""
+    addresses = [address for address in _addresses(call) if address != "0"]
+    parameters = ", ".join(["stream", *addresses, "scratch" if workspace_bytes else "scratch=0"])
+    names = {"run": run, **{f"s{index}": value for index, value in enumerate(call.scalars)}}
+    return _define(f"def launch({parameters}):\n    {_run_statement(call, workspace_bytes)}", names)
+
+
+def _addresses(call: Call) -> list[str]:
+    return [f"p{index}" if tensor else "0" for index, tensor in enumerate(call.problem.tensors)]
+
+
+def _run_statement(call: Call, workspace_bytes: int) -> str:
+    scratch = ["scratch"] if workspace_bytes else []
+    scalars = [f"s{index}" for index in range(len(call.scalars))]
+    return f"run({', '.join(['stream', *_addresses(call), *scratch, *scalars])})"
+
+
+def _matching(bound: Bound, names: dict[str, Any]) -> tuple[list[str], list[str]]:
+    """The statements that read the arguments, and the conditions under which those are like the bound ones."""
+    call, count = bound.call, len(bound.call.tensors)
+    read, matches = [], []
+    if any(operand.is_list for operand in call.op.operands):
+        names |= {"flatten": call.op.flatten, "bound_nesting": call.nesting}
+        read.append("arrays, nesting = flatten(arrays)")
+        matches.append("nesting == bound_nesting")
+    read.append("".join(f"a{index}, " for index in range(count)) + "= arrays")
+    outs = "".join(f"a{index}, " for index in range(count, len(bound.operands)))
+    if len(bound.outs) == 1:
+        read.append(f"a{count} = out[0] if type(out) is tuple and len(out) == 1 else out")
+    elif bound.outs:
+        read.append(f"{outs}= out if isinstance(out, tuple) else ()")
+
+    for index, (operand, adapter, view) in enumerate(zip(bound.operands, bound.adapters, bound.views, strict=True)):
+        if not (adapter and view):
+            matches.append(f"a{index} is None")
+        elif isinstance(adapter, Own):
+            names[f"form{index}"] = operand._key[0]
+            read.append(f"f{index}, p{index} = a{index}._key")
+            matches.append(f"f{index} is form{index}")
+        else:
+            names[f"match{index}"] = adapter.matcher(operand)
+            read.append(f"p{index} = match{index}(a{index})")
+            aligned = f"p{index} and p{index} & {ALIGNMENT - 1} == {view.pointer % ALIGNMENT}"
+            matches.append(aligned if view.descriptor.size else f"p{index} is not None")
+
+    # Arrays that lay apart must do so again. Those that were found to interleave safely must do so in the same way.
+    pointers = bound.pointers
+    for number, (i, j, low, high) in enumerate(overlap.candidates(bound.tensors, call.written)):
+        distance = pointers[j] - pointers[i]
+        if low < distance < high:
+            names[f"distance{number}"] = distance
+            matches.append(f"p{j} - p{i} == distance{number}")
+        else:
+            names |= {f"low{number}": low, f"high{number}": high}
+            matches.append(f"not low{number} < p{j} - p{i} < high{number}")
+
+    for index, (scalar, special) in enumerate(zip(call.op.scalars, call.special_scalars, strict=True)):
+        names |= {f"read{index}": scalar.read, f"special{index}": scalar.special}
+        read.append(f"s{index} = read{index}(scalars[{index}])")
+        matches.append(f"s{index} {'==' if special else '!='} special{index}")
+    return read, matches
+
+
+def _ordering(
+    device: GPU, writes: Sequence[bool], other_streams: Sequence[Callable[[], int]], has_workspace: bool
+) -> Callable[..., contextlib.AbstractContextManager[None]]:
+    """What orders a launch with other streams' work on the same DeviceArrays, and with other frameworks' streams."""
+
+    def with_memory(
+        stream: int, given: Sequence[DeviceArray], made: Sequence[DeviceArray], allocated: object, lent: object
+    ) -> contextlib.AbstractContextManager[None]:
+        uses = [(array._memory, write) for array, write in zip(given, writes, strict=True)]
+        fresh = [array._memory for array in made]
+        if isinstance(allocated, DeviceArray):
+            fresh.append(allocated._memory)
+        elif has_workspace and isinstance(lent, DeviceArray):
+            uses.append((lent._memory, True))
+        return memory.using(device, stream, uses, fresh) if uses or fresh else contextlib.nullcontext()
+
+    @contextlib.contextmanager
+    def with_frameworks(stream: int, *arrays: Any) -> Iterator[None]:
+        with streams.between(device, stream, other_streams), with_memory(stream, *arrays):
+            yield
+
+    return with_frameworks if other_streams else with_memory
+
+
+def _define(source: str, names: dict[str, Any]) -> Callable[..., Any]:
+    exec(_compiled(source), names)
+    return names.pop("launch")  # type: ignore[no-any-return]  # or it would be in a cycle with its own globals
+
+
+@functools.lru_cache(maxsize=256)
+def _compiled(source: str) -> CodeType:
+    return compile(source, "<miopen_py launcher>", "exec")

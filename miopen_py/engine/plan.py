@@ -1,0 +1,222 @@
+"""Plans: a decision that can be inspected, and called again and again."""
+
+from __future__ import annotations
+
+import functools
+import threading
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NoReturn, ParamSpec
+
+from .. import settings
+from ..descriptors.tensor import TensorDescriptor, same_elements
+from ..errors import DeviceError, DTypeError, ShapeError
+from ..family.call import Arguments, sort_arguments
+from ..runtime import CPU, Device
+
+if TYPE_CHECKING:
+    from .bind import Bound
+    from .choose import Choice
+    from .launch import Launcher
+
+P = ParamSpec("P")
+
+ANOTHER_PLAN = "Make another plan, or call the op itself."
+
+
+class _Thread(threading.local):
+    """One plan's state in one thread. Nothing else refers to it, so it is freed with the plan."""
+
+    launchers: Sequence[Launcher] = ()
+    choice: Choice | None = None
+    unchecked: Callable[..., None] | None = None
+
+
+class Plan:
+    """One problem, and who runs it. Make it with `mi.plan`; call it from any thread.
+
+    Attributes:
+        backend: "miopen", "hip" or "reference".
+        kernel: MIOpen's solver or function, or our own kernel.
+        reason: Why, as a sentence. It also names any operand that is copied on the way.
+        workspace_bytes: The extra device memory that a call takes while it runs.
+        outputs: A TensorDescriptor for each result.
+        device: Where it runs.
+    """
+
+    backend: str
+    kernel: str
+    reason: str
+    workspace_bytes: int
+    outputs: tuple[TensorDescriptor, ...]
+    device: Device
+
+    def __init__(self, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> None:
+        from . import bind, choose, staging  # only now, to keep them out of `import miopen_py`
+
+        given = sort_arguments(function, arguments, keywords)
+        bound = bind.bind(given, settings.current.get().resolved(given.backend), descriptors=True)
+        with bound.error_context():
+            overwritten = bound.validate()
+            choice = choose.choice_for(bound)
+        call = bound.call
+        self._staging_arguments = staging.arguments_for(bound, overwritten)
+        fitted = staging.Staging(call, choice.route, *self._staging_arguments)
+        self.backend, self.kernel, self.device = choice.backend, choice.route.name, choice.device
+        self.reason = "; ".join([choice.reason, *fitted.notes(bound.names)])
+        self.workspace_bytes, self.outputs = fitted.workspace_bytes, call.problem.outputs
+
+        self._call, self._options, self._home, self._stream = call, bound.options, bound.home, given.stream
+        self._pointed_at = (*bound.tensors, *self.outputs[len(bound.outs) :])
+        self._scalars = call.scalars
+        operands = call.by_operand(call.tensors)
+        self._present = tuple(name for name, tensors in operands.items() if tensors is not None)
+        # A call in order leaves out the absent operands. That is quick to undo if they are the last ones.
+        self._count = len(self._present) if self._present == tuple(operands)[: len(self._present)] else -1
+        self._absent = (None,) * (len(operands) - len(self._present))
+        self._thread = _Thread()
+        self._thread.choice = choice
+
+    @functools.cached_property
+    def driver_command(self) -> str | None:
+        """The MIOpenDriver line for this problem, or None if MIOpenDriver has no command for it."""
+        return self._call.driver_command
+
+    def __call__(self, *arrays: Any, out: Any = None, stream: Any = None, workspace: Any = None, **named: Any) -> Any:
+        """Run on arrays like the planned ones.
+
+        Args:
+            *arrays: The planned arrays, in order. A raw pointer may stand in for any of them.
+            out: Where to write; a tuple if there are several results.
+            stream: A framework's stream, or a native handle. The default is the one that the plan was made with, or
+                else the framework's current one.
+            workspace: `workspace_bytes` of device memory to use, as an array or a pointer.
+            **named: Arrays by name; and new values for the op's scalars, such as `momentum`.
+
+        Returns:
+            What the op returns.
+
+        Raises:
+            ShapeError: An array has another shape or other strides than planned.
+            DTypeError: An array has another dtype than planned, or the arrays are not the planned ones.
+            DeviceError: An array is on another device.
+        """
+        if named or len(arrays) != self._count:
+            arrays, scalars = self._arranged(arrays, named)
+        else:
+            arrays, scalars = arrays + self._absent, self._scalars
+        if stream is None:
+            stream = self._stream
+        for launch in self._thread.launchers:
+            result = launch(arrays, out, stream, workspace, scalars)
+            if result is not None:
+                return result
+        return self._call_cold(
+            Arguments(self._call.op, arrays, self._call.parameters, scalars, out, None, stream), workspace
+        )
+
+    def launch(self, stream: int, /, *addresses: int) -> None:
+        """Queue the work, and check and allocate nothing. As in C, a wrong address can end the process.
+
+        The plan's device must be the current one. The first launch in a thread may compile.
+
+        Args:
+            stream: A native stream handle; 0 is the null stream.
+            *addresses: Those of the planned inputs, of the outputs, and of the workspace, which may be left out if
+                `workspace_bytes` is 0. Each has the planned strides and alignment; for a descriptor, that is 16 bytes.
+        """
+        (self._thread.unchecked or self._write_unchecked(stream))(stream, *addresses)
+
+    def _arranged(self, arrays: Sequence[Any], named: dict[str, Any]) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+        """One item for each operand, and the scalars."""
+        op = self._call.op
+        scalars = tuple(named.pop(s.name, value) for s, value in zip(op.scalars, self._scalars, strict=True))
+        positional = [array for array in arrays if array is not None]
+        given = {name: array for name, array in named.items() if array is not None}
+        rest = [name for name in self._present if name not in given]
+        if len(positional) != len(rest) or not given.keys() <= set(self._present):
+            raise DTypeError(f"this {op.name} plan takes exactly the arrays {', '.join(self._present)}")
+        given |= dict(zip(rest, positional, strict=True))
+        return tuple(given.get(operand.name) for operand in op.operands), scalars
+
+    def _call_cold(self, arguments: Arguments, workspace: object) -> Any:
+        from . import bind, execute
+
+        bound = bind.bind(arguments, self._options, pointed_at=self._pointed_at)
+        with bound.error_context():
+            bound = self._as_planned(bound)
+            return execute.execute(
+                bound, arguments.stream, workspace, self._launchers, lambda _: self._choice(bound.stream)
+            )
+
+    def _as_planned(self, bound: Bound) -> Bound:
+        """The same with the planned call, or an error that says how it differs."""
+        call, planned = bound.call, self._call
+        if call.nesting != planned.nesting:
+            raise DTypeError(f"this plan is for the arrays {', '.join(planned.names)}", ANOTHER_PLAN)
+        home = bound.home
+        for name, given, wanted in zip(call.names, call.tensors, planned.tensors, strict=True):
+            if wanted and not given:
+                raise DTypeError(f"{name} must be an array, not None")
+            if wanted and given and not same_elements(given, wanted):
+                kind = ShapeError if given.dtype == wanted.dtype else DTypeError
+                raise kind(f"this plan is for {name} as {wanted}, with strides {wanted.strides}", ANOTHER_PLAN)
+        if home not in ((self._home,) if self._home else (self.device, CPU)):
+            raise DeviceError(f"this plan is for arrays on {self._home or self.device}, not on {home}", ANOTHER_PLAN)
+        for scalar, now, then in zip(call.op.scalars, call.special_scalars, planned.special_scalars, strict=True):
+            if now != then:
+                raise ShapeError(f"{scalar.name}={scalar.special} needs a plan of its own", ANOTHER_PLAN)
+        return bound.with_call(planned.with_scalars(call.scalars))
+
+    def _launchers(self, arrays: object) -> list[Launcher]:
+        if not isinstance(self._thread.launchers, list):
+            self._thread.launchers = []
+        return self._thread.launchers
+
+    def _choice(self, stream: int) -> Choice:
+        from . import choose
+
+        if self._thread.choice is None:
+            choice = choose.same_choice(self._call, self.device, self._options, self.backend, self.kernel, stream)
+            self._thread.choice = choice
+        return self._thread.choice
+
+    def _write_unchecked(self, stream: int) -> Callable[..., None]:
+        from . import launch, staging
+
+        choice = self._choice(stream)
+        fitted = staging.Staging(self._call, choice.route, *self._staging_arguments)
+        unchecked = launch.write_unchecked(self._call, choice.runner(self._call, fitted), fitted.workspace_bytes)
+        self._thread.unchecked = unchecked
+        return unchecked
+
+    def __repr__(self) -> str:
+        return f"<Plan {self._call.op.name} on {self.backend} ({self.kernel}): {self.reason}>"
+
+    def __reduce__(self) -> NoReturn:
+        raise DTypeError(
+            "a plan cannot be pickled: it holds kernels that are loaded in this process",
+            "Pickle the arguments, or their TensorDescriptors, and call mi.plan again.",
+        )
+
+    def __copy__(self) -> Plan:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Plan:
+        return self
+
+
+def plan(op: Callable[P, object], /, *arguments: P.args, **keywords: P.kwargs) -> Plan:
+    """Decide how `op(*arguments, **keywords)` will run, under the present options, without touching the data.
+
+    Args:
+        op: One of the ops, such as `mi.conv2d`.
+        *arguments: Its arguments. A TensorDescriptor may stand in for any array.
+        **keywords: Its keyword arguments.
+
+    Returns:
+        A plan, which says who runs the problem and why, and can be called with the arrays.
+
+    Raises:
+        Error: Whatever the op would raise for these arguments.
+    """
+    return Plan(op, *arguments, **keywords)

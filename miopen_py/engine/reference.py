@@ -1,0 +1,86 @@
+"""Runs a family's NumPy reference, and holds other results against it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..arrays.device_array import download
+from ..arrays.view import Array, View, host_empty
+from ..descriptors import TensorDescriptor
+from ..dtypes import DType
+from ..family import Call, Runner, Tensors
+from ..runtime import GPU, Device
+
+# The largest error that counts as agreement, as a share of the largest value in the result.
+TOLERANCES = {DType.float64: 1e-10, DType.float32: 1e-3, DType.float16: 1e-2, DType.bfloat16: 4e-2}
+FLOAT16_SUBNORMAL_STEPS = 2.0**-23
+
+
+def compute(call: Call, inputs: Sequence[Array | None]) -> list[Array]:
+    """The value of each written tensor, computed in float64 and rounded once."""
+    problem = call.problem
+    tensors = [tensor for index in call.written if (tensor := problem.tensors[index])]
+    with np.errstate(all="ignore"):
+        if problem.is_empty:
+            values = [np.zeros(t.shape) for t in problem.outputs] + [inputs[index] for index in call.updated]
+        else:
+            wide = [None if array is None else array.astype(np.float64) for array in inputs]
+            values = call.op.family.module("reference").run(problem, *wide, **call.named_scalars)
+        results = [host_empty(tensor) for tensor in tensors]
+        for result, value in zip(results, values, strict=True):
+            wrapping = np.int64 if result.dtype.kind == "i" else None  # integers wrap, as on a GPU
+            result[...] = np.asarray(value, wrapping)
+    return results
+
+
+def runner(call: Call, device: Device) -> Runner:
+    """The reference for data at addresses. On a GPU it has to be asked for by name."""
+
+    def run(stream: int, *arguments: Any) -> None:
+        inputs = fetch(call.problem.inputs, arguments, device, stream)
+        for index, result in zip(call.written, compute(with_scalars(call, arguments), inputs), strict=True):
+            store(result, call.problem.tensors[index], arguments[index], device, stream)
+
+    return run
+
+
+def with_scalars(call: Call, arguments: Sequence[Any]) -> Call:
+    """The call with the scalars that its runner was given."""
+    return call.with_scalars(arguments[len(arguments) - len(call.scalars) :])
+
+
+def fetch(tensors: Tensors, pointers: Sequence[int], device: Device, stream: int) -> list[Array | None]:
+    pairs = zip(tensors, pointers, strict=False)
+    return [download(View(t, device, pointer, True, None), stream) if t else None for t, pointer in pairs]
+
+
+def store(values: Array, tensor: TensorDescriptor | None, pointer: int, device: Device, stream: int) -> None:
+    """`values` lie as the packed `tensor` does."""
+    assert tensor
+    if isinstance(device, GPU):
+        device.transfer("HtoD", pointer, values.ctypes.data, values.nbytes, stream)
+    else:
+        View(tensor, device, pointer, False, None).as_numpy()[...] = values
+
+
+def disagreement(call: Call, inputs: Sequence[Array | None], results: Sequence[Array | None]) -> str | None:
+    """How the written tensors differ from the reference's, if by more than rounding."""
+    floor = call.problem.magnitude(*(0.0 if array is None else _largest(array) for array in inputs))
+    tolerance = max(TOLERANCES.get(tensor.dtype, 0.0) for tensor in call.problem.outputs)
+    for number, (result, expected) in enumerate(zip(results, compute(call, inputs), strict=True)):
+        got, want = np.asarray(result, np.float64), expected.astype(np.float64)
+        step = FLOAT16_SUBNORMAL_STEPS if expected.dtype == np.float16 else 0.0
+        wrong = ~np.isclose(got, want, 0, tolerance * max(_largest(want), floor) + step, equal_nan=True)
+        if wrong.any():
+            at = tuple(map(int, np.unravel_index(wrong.argmax(), wrong.shape)))
+            return (
+                f"{wrong.sum():,} of the {wrong.size:,} values of result {number} differ from the reference's; "
+                f"at {at} it has {got[at]:.6g} for {want[at]:.6g}"
+            )
+    return None
+
+
+def _largest(array: Array) -> float:
+    values = np.abs(array.astype(np.float64))
+    return float(values.max(initial=0.0, where=np.isfinite(values)))

@@ -1,0 +1,78 @@
+"""A call as Python source."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from ..descriptors.activation import ActivationDescriptor, fields_of
+from ..family import Call
+from ..settings import Options
+
+PREAMBLE = """\
+import ml_dtypes
+import numpy as np
+import miopen_py as mi
+
+random = np.random.default_rng(0)
+
+def seeded(shape, dtype, strides, low=-1):
+    array = np.ndarray(shape, dtype, strides=[s * np.dtype(dtype).itemsize for s in strides])
+    array[...] = random.uniform(low, 1, shape) * (8 if "int" in dtype else 1)
+    return array
+"""
+
+
+class _Source(str):
+    """Text that stands for itself inside a repr."""
+
+    def __repr__(self) -> str:
+        return self
+
+
+def source(call: Call) -> str:
+    """The call, with each array under its parameter's name."""
+    op, words = call.op, []
+    arrays = {name for name, tensors in call.by_operand(call.tensors).items() if tensors is not None}
+    values: dict[str, Any] = (
+        dict(zip((p.name for p in op.parameters), call.parameters, strict=True)) | call.named_scalars
+    )
+    for name, parameter in op.signature.parameters.items():
+        prefix = "" if parameter.default is parameter.empty else f"{name}="
+        if parameter.kind is parameter.VAR_KEYWORD:
+            words += [f"{key}={_literal(value)}" for key, value in values[name]]
+        elif name in arrays:
+            words.append(prefix + name)
+        elif name in values and values[name] != parameter.default:
+            words.append(prefix + _literal(values[name]))
+    return f"mi.{op.name}({', '.join(words)})"
+
+
+def program(calls: Sequence[Call], options: Options) -> str:
+    """A program that makes these calls on seeded data, and checks the results."""
+    changed = options._replace(verify=True, handle=None)._asdict()
+    settings = [
+        f"{name}={sorted(value) if name == 'exclude' else value!r}"
+        for name, value in changed.items()
+        if value != Options._field_defaults[name] and value != "auto"
+    ]
+    lines = [PREAMBLE]
+    for call in calls:
+        arrays = call.by_operand(_seeded(call))
+        lines += [f"{name} = {array!r}" for name, array in arrays.items() if array is not None]
+        lines += [f"with mi.options({', '.join(settings)}):", f"    result = {source(call)}", ""]
+    return "\n".join(lines)
+
+
+def _seeded(call: Call) -> list[_Source | None]:
+    arrays: list[_Source | None] = []
+    for operand, tensor in zip(call.operands, call.problem.inputs, strict=True):
+        low = ", low=0.5" if operand.name in call.problem.positive else ""
+        arrays.append(_Source(f"seeded({tensor.shape}, {tensor.dtype!r}, {tensor.strides}{low})") if tensor else None)
+    return arrays
+
+
+def _literal(value: object) -> str:
+    if isinstance(value, ActivationDescriptor):
+        parameters = [f"{name}={_literal(getattr(value, name))}" for name in fields_of(value.kind)]
+        return f"mi.ActivationDescriptor({', '.join([repr(value.kind), *parameters])})"
+    return f'float("{value}")' if isinstance(value, float) and not math.isfinite(value) else repr(value)

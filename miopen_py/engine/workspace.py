@@ -1,0 +1,97 @@
+"""A workspace that the caller lends, and the small one that each thread keeps."""
+
+import functools
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+from ..arrays import DeviceArray, view
+from ..arrays.device_array import allocator, locate
+from ..descriptors import TensorDescriptor
+from ..errors import DTypeError, ShapeError
+from ..family import Tensors
+from ..family.context import bytes_tensor
+from ..raw.binding import address
+from ..runtime import GPU
+from ..runtime.kernels import ALIGNMENT
+from . import overlap
+
+SMALL_BYTES = 1 << 18  # to take this little from the pool costs more than to use it
+
+
+class Small:
+    """Workspace for one thread's work on the null stream, which runs in order and so can share it."""
+
+    address = 0  # until it is first used
+
+    def __init__(self, device: GPU) -> None:
+        self._device = device
+
+    def allocate(self) -> int:
+        self._array, self.address = allocator(bytes_tensor(SMALL_BYTES), self._device)(0)
+        return self.address
+
+
+class _Thread(threading.local):
+    def __init__(self) -> None:
+        self.small: dict[GPU, Small] = {}
+
+
+_thread = _Thread()
+
+
+def small(device: GPU) -> Small:
+    return _thread.small.setdefault(device, Small(device))
+
+
+class Lent:
+    """Checks what a caller lends for one kind of call: a packed array of any dtype, or a pointer."""
+
+    def __init__(self, nbytes: int, device: GPU, tensors: Tensors) -> None:
+        self._nbytes, self._device, self._tensors = nbytes, device, tensors
+
+    @functools.cached_property
+    def _overlap_candidates(self) -> list[overlap.Pair]:
+        return overlap.candidates((*self._tensors, bytes_tensor(self._nbytes)), [len(self._tensors)])
+
+    def address(self, workspace: Any, pointers: Sequence[int]) -> int:
+        try:
+            holder = getattr(workspace, "data", workspace)  # CuPy keeps the address one level down
+            is_tensor = hasattr(workspace, "data_ptr")
+            pointer: int = workspace.data_ptr() if is_tensor else address(getattr(holder, "ptr", workspace))
+        except TypeError:
+            raise DTypeError(f"workspace must be a GPU array or a pointer, not {type(workspace).__name__}") from None
+        nbytes, device = self._nbytes, self._device
+        if not nbytes:
+            return pointer
+        if getattr(workspace, "nbytes", nbytes) < nbytes or pointer % ALIGNMENT:
+            raise ShapeError(
+                f"workspace must have {nbytes:,} bytes, aligned to {ALIGNMENT}", "See plan.workspace_bytes."
+            )
+        if isinstance(workspace, DeviceArray) and workspace._key[0].readonly:
+            raise ShapeError("workspace is read-only", "Pass a writable array.")
+        if hasattr(workspace, "shape") and has_gaps(workspace):
+            raise ShapeError("workspace has gaps, or repeated or reversed elements", "Pass a packed array.")
+        if not device.holds(pointer, pointer + nbytes - 1):
+            locate(bytes_tensor(nbytes), pointer, device)  # it raises, and says whose memory this is
+        if any(low < pointer - pointers[i] < high for i, _, low, high in self._overlap_candidates):
+            raise ShapeError("workspace overlaps an operand", "Pass separate memory.")
+        return pointer
+
+
+def has_gaps(array: Any) -> bool:
+    if hasattr(array, "is_contiguous") and array.is_contiguous():
+        return False
+    try:
+        return not _is_packed(view(array).descriptor)
+    except DTypeError:  # the usual workspace is uint8, which no descriptor can say, so its framework is asked
+        if hasattr(array, "is_contiguous"):
+            return True
+        if hasattr(array, "flags"):
+            return not array.flags.c_contiguous
+        raise
+
+
+@functools.lru_cache(maxsize=64)
+def _is_packed(tensor: TensorDescriptor) -> bool:
+    return tensor.layout != "strided"

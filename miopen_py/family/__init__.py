@@ -1,0 +1,59 @@
+"""The contract between the engine and a family of ops: all that an op's author imports.
+
+A family is a folder. Its `__init__` has the public functions and a `Family`; its other modules load on first use.
+
+    problem      validates a call and reduces it to a Problem
+    reference    run(problem, *inputs, **scalars): from float64 arrays to the results, and then the updated inputs
+    miopen, hip  routes(problem, context): the ways to run it, best first
+    rules        RULES: MIOpen's faults
+    samples      calls for `doctor --check`, the support table and the tests that all ops share
+    driver       GRAMMARS, which read MIOpenDriver commands, and command(problem), which writes one (optional)
+    gradient     GRADIENTS: each op's derivative, in terms of our ops (optional)
+"""
+
+from .call import Call, call_of
+from .context import Context
+from .native import ONE, ZERO, answers_not_implemented, c_call, void
+from .operation import Family, Operand, Operation, Scalar, Shaped
+from .problem import Declined, Problem, Route, Runner, Tensors
+from .rule import Case, Finding, Rule, Versions, Witness
+from .types import Array, ArrayT, Backend, Padding, PerAxis
+from .validators import each_axis, flag, integer, integers, per_axis, require_dtype, require_like
+
+__all__ = [
+    "ONE",
+    "ZERO",
+    "Array",
+    "ArrayT",
+    "Backend",
+    "Call",
+    "Case",
+    "Context",
+    "Declined",
+    "Family",
+    "Finding",
+    "Operand",
+    "Operation",
+    "Padding",
+    "PerAxis",
+    "Problem",
+    "Route",
+    "Rule",
+    "Runner",
+    "Scalar",
+    "Shaped",
+    "Tensors",
+    "Versions",
+    "Witness",
+    "answers_not_implemented",
+    "c_call",
+    "call_of",
+    "each_axis",
+    "flag",
+    "integer",
+    "integers",
+    "per_axis",
+    "require_dtype",
+    "require_like",
+    "void",
+]

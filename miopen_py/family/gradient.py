@@ -1,0 +1,22 @@
+"""An op's derivative, written once for every framework."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, NamedTuple
+
+
+class Step(NamedTuple):
+    """What a framework knows of one call when it takes the derivative. Arrays are the framework's own."""
+
+    needed: Collection[str]  # the operands whose gradients are wanted
+    saved: Mapping[str, Any]  # the operands and results that those use, by name
+    shapes: Mapping[str, Sequence[Any]]  # of each operand that is one array
+    parameters: Mapping[str, Any]  # with the scalars
+    apply: Callable[..., Any]  # apply(op, *arguments, **keywords) calls one of our ops so that it has a derivative too
+    xp: Any  # the framework's functions, under the names of the Python array API standard
+
+
+class Gradient(NamedTuple):
+    # From the gradient of the op's first result to those of the needed operands, by name.
+    backward: Callable[[Step, Any], Mapping[str, Any]]
+    # Given the parameters: for each operand that has a gradient, the operands and results that must be saved for it.
+    uses: Callable[[Mapping[str, Any]], Mapping[str, Sequence[str]]]

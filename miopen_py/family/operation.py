@@ -1,0 +1,135 @@
+"""What a family declares of itself and of its ops."""
+
+import importlib
+import importlib.util
+import inspect
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from ..descriptors.base import real
+from ..dtypes import DType
+from ..errors import DTypeError, ShapeError
+from .problem import Problem
+
+COMMON_KEYWORDS = ("out", "backend", "stream")
+MAX_LIST_DEPTH = 2
+
+# For each operand: None for one array, and for a list a tuple that says the same of each item.
+Nesting = tuple[Any, ...]
+
+
+class Operand(NamedTuple):
+    """An array parameter of an op."""
+
+    name: str
+    optional: bool = False
+    updated: bool = False  # in place
+    may_be_out: bool = False  # the first result may be written over it, element for element
+    is_list: bool = False  # a list of arrays, or a list of such lists
+
+
+class Scalar(NamedTuple):
+    """A number that is handed to the kernels at each launch, so that a new value needs no new plan."""
+
+    name: str
+    may_be_negative: bool = True
+    special: float = math.nan  # a value that a rule looks for, and which therefore does get a plan of its own
+
+    def read(self, value: object) -> float:
+        number = value if type(value) is float and value == value else real(self.name, value)
+        if number < 0 and not self.may_be_negative:
+            raise ShapeError(f"{self.name} must not be negative, and is {number}", "Pass 0 or more.")
+        return number
+
+
+class Shaped(NamedTuple):
+    """A tensor whose sizes may be a framework's symbolic integers."""
+
+    shape: Sequence[Any]
+    dtype: DType
+
+
+@dataclass(eq=False)
+class Operation:
+    """One public function. Its body hands `engine.run` its operands, parameters and scalars, each in this order.
+
+    Parameters are all its other arguments but `out`, `backend` and `stream`, in the order of its signature.
+    """
+
+    function: Callable[..., Any]
+    problem: Callable[..., Problem]  # takes a descriptor for each operand, and the parameters, all by name
+    operands: Sequence[Operand]
+    results: Sequence[str]
+    scalars: Sequence[Scalar] = ()
+    # Takes the same with a Shaped for each operand, and gives one for each result, by arithmetic alone. Without it,
+    # every result is like the first operand.
+    shapes: Callable[..., Sequence[Shaped]] | None = None
+    family: "Family" = field(init=False, repr=False)
+
+    @property
+    def name(self) -> str:
+        return self.function.__name__
+
+    @cached_property
+    def signature(self) -> inspect.Signature:
+        return inspect.signature(self.function)
+
+    @cached_property
+    def parameters(self) -> list[inspect.Parameter]:
+        others = {*(operand.name for operand in self.operands), *(s.name for s in self.scalars), *COMMON_KEYWORDS}
+        return [parameter for parameter in self.signature.parameters.values() if parameter.name not in others]
+
+    def flatten(self, arrays: Sequence[Any]) -> tuple[tuple[Any, ...], Nesting]:
+        """One item for each operand, as one for each array; and how to undo that."""
+        for operand, item in zip(self.operands, arrays, strict=True):
+            if operand.is_list and not isinstance(item, list | tuple | None):
+                raise DTypeError(f"{operand.name} must be a list of arrays, not {type(item).__name__}")
+        flat: list[Any] = []
+        depths = [MAX_LIST_DEPTH if operand.is_list else 0 for operand in self.operands]
+        nesting = tuple(_lay_flat(item, depth, flat) for item, depth in zip(arrays, depths, strict=True))
+        return tuple(flat), nesting
+
+
+def _lay_flat(item: Any, depth: int, flat: list[Any]) -> Nesting | None:
+    if depth and isinstance(item, list | tuple):
+        return tuple(_lay_flat(inner, depth - 1, flat) for inner in item)
+    flat.append(item)
+    return None
+
+
+def nested(flat: Iterable[Any], nesting: Nesting) -> tuple[Any, ...]:
+    """The inverse of `Operation.flatten`."""
+    items = iter(flat)
+    return tuple(next(items) if inner is None else nested(items, inner) for inner in nesting)
+
+
+FAMILIES: list["Family"] = []
+OPERATIONS: dict[Callable[..., Any], Operation] = {}
+
+
+class Family:
+    """The ops of the folder `package`. Making one registers it with the engine, the tools and the frameworks."""
+
+    def __init__(self, package: str, operations: Sequence[Operation]) -> None:
+        self.package, self.name, self.operations = package, package.rpartition(".")[2], operations
+        FAMILIES.append(self)
+        for operation in operations:
+            operation.family = self
+            OPERATIONS[operation.function] = operation
+
+    def module(self, name: str) -> Any:
+        """One of the folder's modules, such as "hip"."""
+        return importlib.import_module(f"{self.package}.{name}")
+
+    def has(self, name: str) -> bool:
+        """Whether the folder has one of the optional modules."""
+        return importlib.util.find_spec(f"{self.package}.{name}") is not None
+
+
+def operation_of(function: object) -> Operation:
+    if not inspect.isfunction(function) or function not in OPERATIONS:
+        raise DTypeError(f"{function!r} is not one of the ops", "Pass the function itself, such as mi.conv2d.")
+    return OPERATIONS[function]

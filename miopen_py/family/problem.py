@@ -1,0 +1,69 @@
+"""A problem, and the ways to run one."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ..descriptors import TensorDescriptor
+
+Tensors = tuple[TensorDescriptor | None, ...]
+
+# run(stream, *addresses of the tensors, the workspace's if the route has one, *scalars) queues the work. An absent
+# tensor's address is 0. A runner may hold argument buffers and MIOpen's state, so it stays in the thread that built it.
+Runner = Callable[..., None]
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A valid problem, with its tensors as the kernels want them: packed, and in one layout.
+
+    Operands that lie otherwise, or that are not aligned to 16 bytes, are copied on the way in or out.
+    """
+
+    inputs: Tensors  # in the order of the op's operands, with lists laid flat; None where an optional one is absent
+    outputs: tuple[TensorDescriptor, ...]
+
+    @property
+    def tensors(self) -> Tensors:
+        return (*self.inputs, *self.outputs)
+
+    @property
+    def positive(self) -> tuple[str, ...]:
+        """The operands, such as variances, for which made-up data must be positive."""
+        return ()
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether every output is empty or zero, whatever the data."""
+        return not any(tensor.size for tensor in self.outputs)
+
+    @property
+    def flops(self) -> int:
+        raise NotImplementedError
+
+    @property
+    def tuning_key(self) -> str | None:
+        """The problem's name in tuning files, if it is worth tuning. Released keys must not change."""
+        return None
+
+    def magnitude(self, *largest: float) -> float:
+        """The size of terms that may cancel in a result, given each input's largest value. Errors scale with it."""
+        return 0.0
+
+
+class Route(NamedTuple):
+    """One way to run a problem. Listing a route compiles and allocates nothing; only the one that is taken is built."""
+
+    name: str  # for plan.kernel
+    build: Callable[[], Runner]
+    workspace_bytes: int = 0
+    in_place: bool = True  # whether the output may be an operand that the op allows; if not, that one is copied first
+    note: str = ""  # for plan.reason
+    needs_trial: bool = False  # whether only a run tells if it works, as for most of MIOpen
+    tensors: Tensors | None = None  # how it wants the tensors to lie, if not as in the problem
+    # For a route that reads strides: given the inputs as they lie, the same route for those, which saves their copies.
+    for_strides: "Callable[[Tensors], Route] | None" = None
+
+
+class Declined(Exception):
+    """Building a route showed that it cannot take the problem. The message says why."""

@@ -1,0 +1,131 @@
+"""One record for each of MIOpen's faults. Objections, findings and the manual's table are all made from these."""
+
+import functools
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+from ..descriptors import TensorDescriptor
+from ..errors import LibraryNotFoundError
+from ..raw import binding
+from ..raw.binding import Version
+from .call import Call
+
+ASSUMED_VERSION: Version = (3, 4, 0)  # where there is no MIOpen to ask
+
+Effect = Literal[
+    "wrong",  # it reports success
+    "inexact",  # it is less accurate than PyTorch; backend="miopen" still runs it
+    "crash",
+    "declines",  # it returns a bad status, or cannot be told the problem
+    "slow",  # backend="miopen" still runs it, and tuning may choose it
+]
+Remedy = Literal[
+    "avoid",  # another kernel runs
+    "correct",  # a launch of ours follows MIOpen's; the route finds the rule in its context
+    "restate",  # the ops always describe or copy the tensors so that it cannot arise; it is only ever a finding
+]
+
+
+class Finding(NamedTuple):
+    """Something that would go wrong in MIOpen.
+
+    Attributes:
+        code: The kind of finding, for programs, such as "dtype-mismatch".
+        message: What is wrong.
+        fix: How to mend it.
+    """
+
+    code: str
+    message: str
+    fix: str
+
+
+class Versions(NamedTuple):
+    since: Version | None = None
+    before: Version | None = None
+
+    def include(self, version: Version) -> bool:
+        return (self.since is None or self.since <= version) and (self.before is None or version < self.before)
+
+
+class Case(NamedTuple):
+    """What a rule may look at."""
+
+    call: Call
+    tensors: Mapping[str, TensorDescriptor]  # by name, as MIOpen would be given them
+    version: Version
+    arch: str = ""  # empty if there is no AMD GPU
+    kernel: str = ""  # the route in question, if there is one
+
+    @property
+    def problem(self) -> Any:
+        return self.call.problem
+
+    @property
+    def images(self) -> dict[str, TensorDescriptor]:
+        """The tensors that have a layout: not biases or statistics, whatever rank they are described with."""
+        rank, own = next(iter(self.tensors.values())).ndim, self.call.packed_tensors
+        vectors = {name for name, tensor in own.items() if tensor.ndim != next(iter(own.values())).ndim}
+        return {name: tensor for name, tensor in self.tensors.items() if tensor.ndim == rank and name not in vectors}
+
+
+class Witness(NamedTuple):
+    """A small call that shows a fault when its rule is lifted."""
+
+    call: Call
+    data: Mapping[str, Any] = {}  # for some operands, their values, or a function of the normal values they would get
+    kernel: str | None = None  # the route to run, if not MIOpen's first
+    arch: str = "gfx942"
+    variables: Mapping[str, str] = {}  # of the environment
+    versions: Versions | None = None  # those in which this call shows it, if not all of the rule's
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Rule:
+    id: str
+    message: str
+    effect: Effect
+    remedy: Remedy = "avoid"
+    versions: Versions = Versions()  # noqa: RUF009  (it is immutable)
+    applies: Callable[[Case], object] = lambda case: True
+    kernels: tuple[str, ...] = ()  # if there are any, it holds only for the routes whose names start with one
+    details: Callable[[Case], str] | None = None  # the message, with this case's own names and numbers
+    code: str | None = "unsafe"  # of its finding; None for a fault that nobody could act on from a report
+    fix: str = 'Keep it from MIOpen: backend="auto" runs it on our own kernel.'
+    witness: Witness | None = None
+
+    @property
+    def evidence(self) -> Literal["ran", "read"]:
+        """Whether the tests see the fault happen, or it is known from MIOpen's source or a public report."""
+        return "ran" if self.witness else "read"
+
+    @property
+    def marks_last_resort(self) -> bool:
+        """Whether its kernels are so slow that a report says so wherever one would run."""
+        return self.effect == "slow" and bool(self.kernels and self.code)
+
+    def holds(self, case: Case) -> bool:
+        return self.versions.include(case.version) and bool(self.applies(case))
+
+    def names(self, kernel: str) -> bool:
+        return kernel.startswith(self.kernels)
+
+    def sentence(self, case: Case) -> str:
+        return self.details(case) if self.details else self.message
+
+    def finding(self, message: str) -> Finding:
+        assert self.code
+        return Finding(self.code, message, self.fix)
+
+
+@functools.cache  # or every report would search for an absent library again
+def _is_installed() -> bool:
+    try:
+        return bool(binding.version())
+    except LibraryNotFoundError:
+        return False
+
+
+def miopen_version() -> Version:
+    return binding.version() if _is_installed() else ASSUMED_VERSION

@@ -1,0 +1,100 @@
+"""MIOpen's faults in activations."""
+
+import functools
+import math
+
+from ...descriptors import ActivationDescriptor, TensorDescriptor
+from ...descriptors.activation import MODES
+from ...dtypes import DType
+from ...family import ONE, ZERO, Case, Rule, Witness, answers_not_implemented, call_of, tensor_rules, void
+from . import activation, activation_backward
+
+# The kinds that are PyTorch's for every input. For the rest, see `doubtful` in activation.hip.
+RIGHT_BACKWARD = ("identity", "sigmoid", "tanh", "leaky_relu")
+RIGHT_FORWARD = (*RIGHT_BACKWARD, "abs", "softplus")
+
+_FLOATS, _HALVES = TensorDescriptor((8,), "float32"), TensorDescriptor((8,), "float16")
+
+
+@functools.cache
+def _lacks_bfloat16() -> bool:
+    relu, tensor = ActivationDescriptor("relu"), TensorDescriptor((1, 1, 1, 1), DType.bfloat16)
+    return answers_not_implemented("miopenActivationForward", relu, ONE, tensor, void(0), ZERO, tensor, void(0))
+
+
+def _kind(case: Case) -> str:
+    return str(case.problem.function.kind)
+
+
+def _has_parameter_outside_float16(case: Case) -> bool:
+    values = (case.problem.function.alpha, case.problem.function.beta)
+    return case.problem.dtype == DType.float16 and any(v and not 2**-14 <= abs(v) <= 65504 for v in values)
+
+
+SPECIAL_VALUES = Rule(
+    id="activation-special-values",
+    message="several of MIOpen's activations differ from PyTorch's at NaN, infinities and kinks",
+    effect="wrong",
+    remedy="correct",
+    applies=lambda case: _kind(case) not in (RIGHT_BACKWARD if case.problem.backward else RIGHT_FORWARD),
+    code=None,
+    witness=Witness(call_of(activation, _FLOATS, "relu"), {"x": -math.inf}),
+)
+ZERO_TANH = Rule(
+    id="activation-tanh-parameters",
+    message="MIOpen's tanh is beta * tanh(alpha * x), so if either is left at 0, every result is 0",
+    effect="wrong",
+    remedy="restate",
+    applies=lambda case: False,  # ours default to 1; only a MIOpenDriver command can leave them out
+    fix="Set alpha and beta to 1.",
+)
+
+RULES = [
+    Rule(
+        id="activation-kind",
+        message="MIOpen has no GELU or SiLU, and no clamp before 3.5",
+        details=lambda case: f"MIOpen has no {_kind(case)} activation",
+        effect="declines",
+        applies=lambda case: _kind(case) not in MODES or (_kind(case) == "clamp" and case.version < (3, 5, 0)),
+    ),
+    tensor_rules.no_float64("activation", "MIOpen has no float64 activations, and does not check for them", "declines"),
+    tensor_rules.no_bfloat16(
+        "activation",
+        "activation",
+        applies=lambda case: case.problem.dtype == DType.bfloat16 and _lacks_bfloat16(),
+        witness=Witness(call_of(activation, TensorDescriptor((8,), "bfloat16"), "sigmoid")),
+    ),
+    Rule(
+        id="activation-power-gradient",
+        message="MIOpen's gradient of power ignores dy",
+        effect="wrong",
+        applies=lambda case: _kind(case) == "power" and case.problem.backward,
+        witness=Witness(call_of(activation_backward, _FLOATS, _FLOATS, "power", exponent=2), {"x": 3}),
+    ),
+    Rule(
+        id="activation-tanh-gradient",
+        message="MIOpen's gradient of tanh squares y and divides by beta, which fails for a beta far from 1",
+        effect="wrong",
+        applies=lambda case: (
+            _kind(case) == "tanh" and case.problem.backward and not 1e-2 <= abs(case.problem.function.beta) <= 1e2
+        ),
+        witness=Witness(call_of(activation_backward, _FLOATS, _FLOATS, "tanh", beta=1e-7)),
+    ),
+    Rule(
+        id="activation-float16-power",
+        message="MIOpen computes float16 powers in float16, and the exponent multiplies the base's rounding error",
+        effect="wrong",
+        applies=lambda case: case.problem.dtype == DType.float16 and _kind(case) == "power",
+        witness=Witness(call_of(activation, _HALVES, "power", shift=1, exponent=100), {"x": 0.0014}),
+    ),
+    Rule(
+        id="activation-float16-parameters",
+        message="MIOpen rounds an activation's parameters to float16, which loses those outside its range",
+        effect="wrong",
+        applies=_has_parameter_outside_float16,
+        witness=Witness(call_of(activation, _HALVES, "leaky_relu", negative_slope=1e-8), {"x": -60000}),
+    ),
+    SPECIAL_VALUES,
+    ZERO_TANH,
+    tensor_rules.only_ranks("activation", [2, 3, 4, 5], "it can read out of bounds", "crash"),
+]

@@ -1,0 +1,137 @@
+"""MIOpen's faults in batch norm."""
+
+from ...descriptors import TensorDescriptor
+from ...dtypes import HALVES, DType
+from ...family import Call, Case, Rule, Versions, Witness, call_of, tensor_rules
+from . import batch_norm, batch_norm_backward, batch_norm_training
+from .problem import BatchNorm
+
+
+def _training(shape: tuple[int, ...], dtype: str = "float32", layout: str | None = None, eps: float = 1e-5) -> Call:
+    vector = TensorDescriptor(shape[1:2], "float64" if dtype == "float64" else "float32")
+    return call_of(batch_norm_training, TensorDescriptor(shape, dtype, layout=layout), vector, vector, eps=eps)
+
+
+def _backward(shape: tuple[int, ...], dtype: str = "float32", layout: str | None = None) -> Call:
+    x, vector = TensorDescriptor(shape, dtype, layout=layout), TensorDescriptor(shape[1:2], "float32")
+    return call_of(batch_norm_backward, x, x, vector, vector, vector)
+
+
+def _reads_in_fours(problem: BatchNorm) -> bool:
+    """Whether MIOpen picks the kernel that takes a plane for a multiple of four elements without checking."""
+    outer, _, plane = problem.folded
+    if problem.direction != "backward":
+        return problem.direction == "training" and plane >= 4096
+    return plane > 1024 or (plane > 512 and outer >= 32) or (60 < plane < 200 and problem.dtype == DType.float16)
+
+
+def _in_several_launches(problem: BatchNorm, batch: int, plane: int) -> bool:
+    """Whether MIOpen picks the solver that sums each plane in blocks of 1024, and keeps those sums in the output."""
+    huge = plane > 512 and batch * plane >= 2**25
+    if problem.direction == "training" and problem.dtype == DType.float32:
+        return huge or 512 < plane <= 1024 or (batch > 768 and plane > 150)
+    return huge and problem.direction == "backward"
+
+
+def _keeps_partial_sums(problem: BatchNorm) -> bool:
+    outer, _, plane = problem.folded
+    return _in_several_launches(problem, outer, plane)
+
+
+def _fails_to_build(case: Case) -> bool:
+    problem = case.problem
+    if problem.direction != "training" or not problem.channels_last:
+        return False
+    batch = problem.outputs[0].shape[0]
+    return _in_several_launches(problem, batch, problem.population // batch)
+
+
+def _has_narrow_parameters(case: Case) -> bool:
+    return any(tensor.dtype in HALVES for name, tensor in case.tensors.items() if name not in case.images)
+
+
+RULES = [
+    tensor_rules.no_float64(
+        "batch_norm",
+        "MIOpen has no float64 batch norm: it would run its float32 kernel on the bytes",
+        "wrong",
+    ),
+    Rule(
+        id="batch_norm-parameter-dtype",
+        message="MIOpen's batch norm is only dependable with float32 parameters and statistics",
+        effect="wrong",
+        applies=_has_narrow_parameters,
+        code="parameter-dtype",
+        fix="Keep the scale, the bias and the statistics in float32.",
+        witness=Witness(
+            call_of(batch_norm, TensorDescriptor((2, 4, 3, 3), "float16"), *[TensorDescriptor((4,), "float16")] * 4)
+        ),
+    ),
+    Rule(
+        id="batch_norm-bfloat16",
+        message="MIOpen has no bfloat16 batch norm, and its backward does not check for it",
+        effect="wrong",
+        versions=Versions(before=(3, 4, 0)),
+        applies=lambda case: case.problem.dtype == DType.bfloat16,
+        code="bfloat16",
+    ),
+    Rule(
+        id="batch_norm-channels-last",
+        message="MIOpen's channels-last batch norm can be silently wrong",
+        effect="wrong",
+        versions=Versions(before=(3, 4, 0)),
+        applies=lambda case: case.problem.channels_last,
+        code=None,  # the rule for running statistics gives the finding
+    ),
+    Rule(
+        id="batch_norm-zero-eps",
+        message="with eps=0, MIOpen turns a constant channel into NaN",
+        effect="wrong",
+        applies=lambda case: case.problem.direction == "training" and not case.call.named_scalars["eps"],
+        witness=Witness(_training((3, 4, 6, 8), eps=0), {"x": 2}),
+    ),
+    Rule(
+        id="batch_norm-planes-in-fours",
+        message="MIOpen would sum some planes four elements at a time, and so run into the next channel",
+        effect="wrong",
+        applies=lambda case: _reads_in_fours(case.problem) and case.problem.folded[2] % 4,
+        witness=Witness(_backward((2, 2, 33, 33))),
+    ),
+    Rule(
+        id="batch_norm-short-last-block",
+        message="MIOpen would keep partial sums in the last block of each plane, which can be too short for them",
+        effect="wrong",
+        applies=lambda case: _keeps_partial_sums(case.problem) and 0 < case.problem.folded[2] % 1024 < 8,
+        witness=Witness(_training((769, 2, 1025))),
+    ),
+    Rule(
+        id="batch_norm-16-bit-partial-sums",
+        message="for very large channels, MIOpen rounds its partial sums to the data's 16-bit type",
+        effect="wrong",
+        applies=lambda case: _keeps_partial_sums(case.problem) and case.problem.dtype != DType.float32,
+    ),
+    Rule(
+        id="batch_norm-channels-last-build",
+        message="MIOpen cannot build its channels-last training kernel for images of some sizes",
+        effect="declines",
+        versions=Versions(before=(3, 5, 0)),
+        applies=_fails_to_build,
+        witness=Witness(_training((3, 2, 24, 25), layout="NHWC")),
+    ),
+    Rule(
+        id="batch_norm-running-variance",
+        message="MIOpen's channels-last batch norm needs Composable Kernel, and can get the running variance wrong",
+        effect="wrong",
+        remedy="restate",  # MIOpen never sees the running statistics; a launch of ours updates them, last of all
+        versions=Versions(before=(3, 5, 0)),
+        applies=tensor_rules.is_only_channels_last,
+        code="layout",
+        fix="Make it contiguous, or use our kernels, which take it as it lies.",
+    ),
+    tensor_rules.only_ranks(
+        "batch_norm",
+        [4, 5],
+        "it answers BadParm or UnknownError, and deriving the parameters' descriptor is unsafe",
+        "crash",
+    ),
+]

@@ -1,0 +1,97 @@
+"""Sample calls of convolution. `family.samples` says what each function is for."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from ...descriptors import TensorDescriptor
+from ...dtypes import DType
+from ...family import Call, call_of
+from ...family.samples import Style
+from ...layouts import Ints
+from ...runtime import GPU
+from . import (
+    conv,
+    conv1d,
+    conv2d,
+    conv3d,
+    conv_backward_bias,
+    conv_backward_data,
+    conv_backward_weights,
+    conv_transpose,
+    plain,
+    problem,
+    shapes,
+)
+
+# x, weight, parameters. Between them they reach the usual solvers: Winograd, GEMM, implicit GEMM and depthwise.
+LAYERS: list[tuple[Ints, Ints, dict[str, Any]]] = [
+    ((2, 32, 14, 14), (32, 32, 3, 3), {"padding": 1}),
+    ((4, 64, 8, 8), (32, 64, 1, 1), {}),
+    ((2, 3, 23, 19), (10, 3, 5, 4), {"stride": 2, "padding": (2, 1)}),
+    ((2, 16, 9, 9), (16, 1, 3, 3), {"padding": 2, "dilation": 2, "groups": 16}),
+    ((1, 8, 5, 6, 7), (8, 4, 3, 3, 3), {"padding": 1, "groups": 2}),
+    ((2, 8, 50), (16, 8, 5), {"dilation": 3}),
+]
+
+
+def _all_three(style: Style, x_shape: Ints, w_shape: Ints, **parameters: Any) -> list[Call]:
+    x, w = style.tensor(*x_shape), style.tensor(*w_shape)
+    forward = call_of(conv, x, w, **parameters)
+    dy = style.tensor(*forward.problem.outputs[0].shape)
+    return [
+        forward,
+        call_of(conv_backward_data, dy, w, x_shape, **parameters),
+        call_of(conv_backward_weights, dy, x, w_shape, **parameters),
+    ]
+
+
+def examples(style: Style) -> Iterator[Call]:
+    x, w = style.tensor(2, 4, 6, 6), style.tensor(4, 4, 1, 1)
+    result = style._replace(dtype=shapes.result_dtype(style.dtype))
+    epilogue = {"bias": result.tensor(4), "residual": result.tensor(*x.shape), "activation": "relu"}
+    yield call_of(conv, x, style.tensor(4, 4, 3, 3), padding=1, **epilogue)
+    yield call_of(conv1d, style.tensor(2, 4, 6), style.tensor(4, 4, 1))
+    yield call_of(conv2d, x, w)
+    yield call_of(conv3d, style.tensor(2, 4, 6, 6, 2), style.tensor(4, 4, 1, 1, 1))
+    yield call_of(conv_transpose, x, w)
+    yield call_of(conv_backward_data, x, w, x.shape)
+    yield call_of(conv_backward_weights, x, x, w.shape)
+    yield call_of(conv_backward_bias, x)
+
+
+def checks(style: Style) -> Iterator[Call]:
+    x, w = (style.tensor(*shape) for shape in LAYERS[0][:2])
+    if style.dtype == DType.int8:
+        yield call_of(conv, x, w, padding=1)
+        return
+    for x_shape, w_shape, parameters in LAYERS[::2] if style.dtype == DType.float64 else LAYERS:
+        yield from _all_three(style, x_shape, w_shape, **parameters)
+    bias = style.tensor(w.shape[0])
+    yield call_of(conv, x, w, bias, padding=1, activation="relu")
+    yield call_of(conv, x, w, bias, padding=1, residual=x, activation="silu")
+    yield call_of(conv_transpose, x, w, bias, stride=2, output_padding=1)
+    yield call_of(conv_backward_bias, x)
+
+
+def variants() -> Iterator[Call]:
+    """The implicit GEMM has its largest tile in each dtype and direction, and narrow loads."""
+
+    def large(dtype: DType, window: int = 3, groups: int = 1) -> list[Call]:
+        style = Style(dtype, channels_last=True)
+        return _all_three(style, (64, 256, 30, 30), (256, 256 // groups, window, window), groups=groups)
+
+    yield from large(DType.bfloat16)
+    yield large(DType.float16, window=1)[0]
+    yield large(DType.float32)[2]
+    yield large(DType.int8)[1]
+    yield _all_three(Style(DType.bfloat16, channels_last=True), (8, 255, 9, 9, 9), (255, 255, 3, 3, 3))[1]
+    yield from large(DType.float16, groups=256)[::2]
+    yield call_of(
+        conv1d, TensorDescriptor((1, 2, 9), "float64"), TensorDescriptor((2, 2, 3), "float64"), activation="gelu"
+    )
+    yield call_of(conv_backward_bias, TensorDescriptor((2, 3, 4), "bfloat16"))
+
+
+def bind_corrections(device: GPU) -> None:
+    x, w = TensorDescriptor((1, 2, 8), "bfloat16"), TensorDescriptor((2, 2, 1), "bfloat16")
+    plain.epilogue(problem.forward(x, w, None, None, 1, 0, 1, 1, activation="silu"), device)

@@ -1,0 +1,83 @@
+"""MIOpen's faults in pooling."""
+
+import math
+
+from ...descriptors import TensorDescriptor
+from ...dtypes import DType
+from ...family import Rule, Versions, Witness, call_of, tensor_rules
+from . import avg_pool, avg_pool_backward, max_pool
+
+MAX_WINDOW = 1024
+
+
+def _x(dtype: str, layout: str = "NCHW") -> TensorDescriptor:
+    return TensorDescriptor((2, 4, 8, 8), dtype, layout=layout)
+
+
+SPECIAL_VALUES = Rule(
+    id="pool-special-values",
+    message="MIOpen's max pooling passes over NaN, and gives the lowest finite number for a window of -inf",
+    effect="wrong",
+    remedy="correct",
+    applies=lambda case: case.problem.mode == "max",
+    code=None,
+    witness=Witness(call_of(max_pool, _x("float32"), 2), {"x": -math.inf}),
+)
+NARROW_INDICES = Rule(
+    id="pool-index-type",
+    message="max pooling's indices have 8 bits by default, and MIOpen fails with UnknownError if they are too narrow",
+    effect="declines",
+    remedy="restate",
+    applies=lambda case: False,  # ours have 32 bits; only a MIOpenDriver command can ask for fewer
+    code="overflow",
+    fix="Set the index type to miopenIndexUint32 (-I). It is not logged.",
+)
+
+RULES = [
+    Rule(
+        id="pool-arguments",
+        message="MIOpen's pooling has no dilation, ceil_mode or divisor_override",
+        details=lambda case: f"MIOpen's pooling has no {case.problem.beyond_miopen}",
+        effect="declines",
+        applies=lambda case: case.problem.beyond_miopen,
+    ),
+    tensor_rules.no_float64(
+        "pool",
+        "MIOpen has no float64 pooling, and its backward does not check for it",
+        "declines",
+        Witness(call_of(avg_pool, _x("float64"), 2)),
+    ),
+    tensor_rules.no_bfloat16(
+        "pool",
+        "pooling",
+        versions=Versions(before=(3, 6, 0)),
+        applies=lambda case: case.problem.dtype == DType.bfloat16 and not case.problem.backward,
+        witness=Witness(call_of(avg_pool, _x("bfloat16"), 2)),
+    ),
+    Rule(
+        id="pool-bfloat16-gradient",
+        message="MIOpen has no bfloat16 pooling, and its backward does not check for it",
+        effect="declines",
+        versions=Versions(before=(3, 6, 0)),
+        applies=lambda case: case.problem.dtype == DType.bfloat16 and case.problem.backward,
+        code="bfloat16",
+        witness=Witness(call_of(avg_pool_backward, _x("bfloat16"), (2, 4, 16, 16), 2)),
+    ),
+    Rule(
+        id="pool-channels-last",
+        message="MIOpen transposes channels-last pooling through a workspace whose size it underestimates",
+        effect="crash",
+        applies=lambda case: case.problem.folded[1] > 1,
+        code="layout",
+        fix="Make it contiguous, or use our kernels, which take it as it lies.",
+    ),
+    Rule(
+        id="pool-large-window",
+        message=f"MIOpen gives a window to one thread, which is slow or fails to build above {MAX_WINDOW} elements",
+        effect="declines",
+        applies=lambda case: case.problem.taps > MAX_WINDOW,
+    ),
+    SPECIAL_VALUES,
+    NARROW_INDICES,
+    tensor_rules.only_ranks("pool", [4, 5], "it answers UnknownError", "declines"),
+]

@@ -1,0 +1,30 @@
+"""The derivatives of softmax, of every order."""
+
+from typing import Any
+
+from ...family.gradient import Gradient, Step
+from . import softmax, softmax_backward
+
+
+def _of_softmax(step: Step, dy: Any) -> dict[str, Any]:
+    return {"x": step.apply(softmax_backward, dy, step.saved["y"], **step.parameters)}
+
+
+def _of_backward(step: Step, ddx: Any) -> dict[str, Any]:
+    dy, y, xp = step.saved["dy"], step.saved["y"], step.xp
+
+    def total(terms: Any) -> Any:
+        return xp.sum(terms, axis=step.parameters["axis"], keepdims=True)
+
+    if step.parameters["log"]:  # dx = dy - exp(y) * total(dy)
+        weighted = ddx * xp.exp(y)
+        return {"dy": ddx - total(weighted), "y": -weighted * total(dy)}
+    # dx = y * (dy - total(dy * y))
+    ddy = step.apply(softmax_backward, ddx, y, **step.parameters)
+    return {"dy": ddy, "y": ddx * (dy - total(dy * y)) - dy * total(ddx * y)}
+
+
+GRADIENTS = {
+    softmax: Gradient(_of_softmax, uses=lambda parameters: {"x": ["y"]}),
+    softmax_backward: Gradient(_of_backward, uses=lambda parameters: {"dy": ["dy", "y"], "y": ["dy", "y"]}),
+}

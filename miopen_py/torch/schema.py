@@ -1,0 +1,95 @@
+"""An op's arguments as a `torch.library` schema has them. The types follow from the op's own annotations."""
+
+import ast
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from ..family import Operation, Padding, PerAxis
+from ..family.operation import COMMON_KEYWORDS
+
+
+def _same(value: Any) -> Any:
+    return value
+
+
+class Codec(NamedTuple):
+    """One kind of argument. `torch.compile` traces `encode`."""
+
+    type: str
+    encode: Callable[[Any], Any] = _same
+    decode: Callable[[Any], Any] = _same
+
+
+def _as_list(value: Any) -> Any:
+    return None if value is None else list(value) if isinstance(value, (list, tuple)) else [value]
+
+
+def _as_tuple(values: Any) -> Any:
+    return None if values is None else tuple(values)
+
+
+def _ends(padding: Any) -> list[Any]:
+    """The padding before and after each axis, in one list."""
+    return [end for pad in _as_list(padding) for end in (pad if isinstance(pad, (list, tuple)) else (pad, pad))]
+
+
+def _pairs(ends: Sequence[Any]) -> tuple[tuple[Any, Any], ...]:
+    return tuple(zip(ends[::2], ends[1::2], strict=True))
+
+
+CODECS = {
+    bool: Codec("bool"),
+    int: Codec("SymInt"),
+    int | None: Codec("SymInt?"),
+    float: Codec("float"),
+    float | None: Codec("float?"),
+    str: Codec("str"),
+    Sequence[int]: Codec("SymInt[]", _as_list, _as_tuple),
+    PerAxis: Codec("SymInt[]", _as_list, _as_tuple),
+    PerAxis | None: Codec("SymInt[]?", _as_list, _as_tuple),
+    Padding: Codec("SymInt[]", _ends, _pairs),
+}
+LITERAL = Codec("str", repr, functools.lru_cache(maxsize=256)(ast.literal_eval))  # for any other
+
+
+class Schema:
+    def __init__(self, op: Operation) -> None:
+        parameters = [p for p in op.signature.parameters.values() if p.name not in COMMON_KEYWORDS]
+        operands = {
+            operand.name: Codec("Tensor[]", _as_list)
+            if operand.is_list
+            else Codec("Tensor?" if operand.optional else "Tensor")
+            for operand in op.operands
+        }
+        self._op_name = op.name
+        self.names = [parameter.name for parameter in parameters]
+        self.scalars = [scalar.name for scalar in op.scalars]
+        self._rest = next((p.name for p in parameters if p.kind is p.VAR_KEYWORD), None)
+        self._defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
+        self._codecs = [operands.get(p.name) or CODECS.get(p.annotation, LITERAL) for p in parameters]
+        if self._rest:
+            self._codecs[-1] = LITERAL
+
+    def text(self, results: int) -> str:
+        arguments = [f"{codec.type} {name}" for name, codec in zip(self.names, self._codecs, strict=True)]
+        returned = "Tensor" if results == 1 else f"({', '.join(['Tensor'] * results)})"
+        return f"{self._op_name}({', '.join(arguments)}, bool channels_last) -> {returned}"
+
+    def by_name(self, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
+        given = {**self._defaults, **dict(zip(self.names, arguments, strict=False)), **keywords}
+        if self._rest:
+            given[self._rest] = {name: value for name, value in keywords.items() if name not in self.names}
+        return given
+
+    def encode(self, given: Mapping[str, Any]) -> list[Any]:
+        return [codec.encode(given[name]) for name, codec in zip(self.names, self._codecs, strict=True)]
+
+    def decode(self, arguments: Sequence[Any]) -> dict[str, Any]:
+        """As keywords for the op."""
+        given = {
+            name: codec.decode(value) for name, codec, value in zip(self.names, self._codecs, arguments, strict=True)
+        }
+        if self._rest:
+            given |= given.pop(self._rest)
+        return given
