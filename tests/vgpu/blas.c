@@ -151,6 +151,7 @@ enum status rocblas_gemm_strided_batched_ex(struct handle *handle, int a_operati
   LOCK_RUNTIME();
   if (m < 0 || n < 0 || k < 0 || batches < 0) return INVALID_SIZE;
   if (!size_of(a_type) || !size_of(b_type) || !size_of(c_type) || !size_of(d_type)) return NOT_IMPLEMENTED;
+  require_tensile_files();
   struct gemm gemm = {
       .work = {check_gemm, run_gemm, sizeof gemm},
       .a = operand(a, a_type, a_operation, m, k, lda, a_step),

@@ -57,6 +57,11 @@ def _call(name: str, *arguments: object) -> None:
         raise HipError(f"{name}: {_runtime().hipGetErrorName(status).decode()}")
 
 
+def last_error() -> str:
+    """The name of this thread's last HIP error, which stays set."""
+    return _runtime().hipGetErrorName(_runtime().hipPeekAtLastError()).decode()
+
+
 def counters() -> Counters:
     """The counters now."""
     values = ctypes.c_int64 * len(dataclasses.fields(Counters))

@@ -7,14 +7,13 @@
 #include "grid.h"
 #include "runtime.h"
 
-enum { COMPUTE_UNITS = 8 };
-
 struct settings vgpu_settings = {.devices = 1, .capacity = 16l << 30};
 struct counters vgpu_counters;
 __thread int current_device;
 
 static pthread_mutex_t mutex = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static char arch[64];
+static int64_t compute_units = 8;
 
 int lock_runtime(void) { return pthread_mutex_lock(&mutex); }
 void unlock_runtime(int *unused) { pthread_mutex_unlock(&mutex); }
@@ -46,6 +45,8 @@ __attribute__((constructor)) static void read_environment(void) {
   const char *name = getenv("VGPU_ARCH");
   snprintf(arch, sizeof arch, "%s", name ? name : "gfx942");
   wave_size = strncmp(arch, "gfx9", 4) == 0 ? 64 : 32;
+  max_groups_yz = strncmp(arch, "gfx12", 5) == 0 ? 65535 : UINT32_MAX;
+  read_setting("VGPU_COMPUTE_UNITS", &compute_units, 1, 1024);
   read_setting("VGPU_DEFER", &vgpu_settings.defer, 0, 1);
   read_setting("VGPU_SKIP_KERNELS", &vgpu_settings.skip_kernels, 0, 1);
   read_setting("VGPU_DEVICES", &vgpu_settings.devices, 0, MAX_DEVICES);
@@ -94,7 +95,7 @@ hipError_t hipGetDeviceProperties(hipDeviceProp_t *properties, int device) {
       .name = "Virtual GPU",
       .totalGlobalMem = vgpu_settings.capacity,
       .warpSize = wave_size,
-      .multiProcessorCount = COMPUTE_UNITS,
+      .multiProcessorCount = compute_units,
       .sharedMemPerBlock = MAX_SHARED_BYTES,
       .maxSharedMemoryPerMultiProcessor = MAX_SHARED_BYTES,
       .maxThreadsPerBlock = MAX_BLOCK,

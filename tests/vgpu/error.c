@@ -1,4 +1,5 @@
-// Statuses: the last one of each thread, their names and their texts.
+// Statuses: their names, their texts, and each thread's last error.
+// That is sticky, as from ROCm 7 on: a later call that succeeds leaves it set, and only hipGetLastError clears it.
 #include <stdarg.h>
 #include <stdio.h>
 

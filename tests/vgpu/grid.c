@@ -8,6 +8,7 @@ enum { STACK_BYTES = (256 << 10) + 4096 + 320 }; // uneven, to keep the stacks o
 struct item *self;
 uint32_t group_id[3];
 int wave_size;
+uint32_t max_groups_yz;
 
 static struct item items[MAX_BLOCK];
 static int item_count;
@@ -119,6 +120,7 @@ void run_grid(const struct kernel *to_run, const void *its_arguments, const stru
     hidden.whole_groups[d] = shape->items[d] / shape->block[d];
     hidden.remainder[d] = shape->items[d] % shape->block[d];
     groups[d] = hidden.whole_groups[d] + (hidden.remainder[d] > 0);
+    if (d > 0 && groups[d] > max_groups_yz) groups[d] = max_groups_yz;
   }
   for (group_id[2] = 0; group_id[2] < groups[2]; group_id[2]++)
     for (group_id[1] = 0; group_id[1] < groups[1]; group_id[1]++)

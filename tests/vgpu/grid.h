@@ -24,6 +24,7 @@ struct item {
 extern struct item *self;
 extern uint32_t group_id[3];
 extern int wave_size;
+extern uint32_t max_groups_yz; // RDNA4 accepts a grid with more groups in y or z, and does not run the rest
 
 static inline int lane(void) { return self->index & (wave_size - 1); }
 

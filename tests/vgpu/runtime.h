@@ -89,6 +89,10 @@ bool is_held(const struct stream *, uint64_t ticket);
 
 hipError_t submit_launch(struct stream *, const struct work *); // counts it, or fails it on request
 
+// ---- tensile.c
+
+void require_tensile_files(void); // aborts, as rocBLAS does, if there are none for this GPU
+
 // ---- graph.c
 
 hipError_t capture_work(struct capture *, const struct work *);

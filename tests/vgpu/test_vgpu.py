@@ -2,11 +2,14 @@
 
 import ctypes
 import os
+import re
 import shutil
+import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from ctypes import byref
+from pathlib import Path
 
 import control
 import numpy as np
@@ -37,6 +40,10 @@ pytestmark = pytest.mark.skipif(
 
 def vgpu(*arguments, script=HERE / "vgpu", **variables):
     return subprocess.run([script, *arguments], env=os.environ | variables, capture_output=True, text=True)
+
+
+def run_python(script, **variables):
+    return vgpu(sys.executable, "-c", script, PYTHONPATH=str(HERE), **variables)
 
 
 def cell(value=0):
@@ -88,7 +95,8 @@ def test_missing_setup_is_explained(tmp_path):
 
 
 def test_caches_follow_the_compiler_and_the_target(tmp_path):
-    (tmp_path / "root").symlink_to(f"{os.environ['VGPU_HOME']}/root")
+    root = Path(os.environ["VGPU_ROOT"])
+    (tmp_path / root.name).symlink_to(root)
     script = shutil.copytree(HERE, tmp_path / "copy") / "vgpu"
 
     def cache(*options, arch="gfx942"):
@@ -129,6 +137,81 @@ def test_variables_set_the_devices_and_their_capacity():
     """
     assert vgpu(sys.executable, "-c", script, VGPU_DEVICES="2", VGPU_CAPACITY="1000").stdout == "2 1000\n"
     assert "must be a number" in vgpu("true", VGPU_DEVICES="two").stderr
+
+
+@pytest.mark.parametrize(("variable", "count"), [("", 8), ("304", 304)])
+def test_a_variable_sets_the_compute_units(variable, count):
+    script = """if True:
+        import ctypes, harness
+        count, multiprocessor_count = ctypes.c_int(), 63
+        harness.ok("hipDeviceGetAttribute", ctypes.byref(count), multiprocessor_count, 0)
+        print(count.value)
+    """
+    assert run_python(script, VGPU_COMPUTE_UNITS=variable).stdout == f"{count}\n"
+
+
+def test_the_release_decides_which_miopen_runs():
+    script = """if True:
+        import ctypes
+        version = [ctypes.c_size_t() for _ in range(3)]
+        ctypes.CDLL("libMIOpen.so.1").miopenGetVersion(*map(ctypes.byref, version))
+        print(*(number.value for number in version), sep=".")
+    """
+    assert run_python(script).stdout.strip() == {"6.4": "3.4.0", "7.2": "3.5.1"}[os.environ["VGPU_ROCM"]]
+    assert "must be one of 6.4 7.2" in vgpu("true", VGPU_ROCM="5.7").stderr
+
+
+def test_the_system_database_is_read_only_on_request():
+    def first_solver(switch):
+        problem = "convfp16 -n 32 -c 3 -H 224 -W 224 -k 384 -y 14 -x 14 -u 14 -v 14 -F 1 -S 0 -V 0 -i 1"
+        done = vgpu("MIOpenDriver", *problem.split(), VGPU_SYSTEM_DB=switch, VGPU_ARCH="gfx942", VGPU_SKIP_KERNELS="1")
+        return re.search(r"- id: .*name: (\w+)", done.stdout)[1]
+
+    if os.environ["VGPU_ROCM"] == "6.4":
+        assert "has no system database" in vgpu("true", VGPU_SYSTEM_DB="1").stderr
+    else:
+        assert (first_solver("0"), first_solver("1")) == ("GemmFwdRest", "ConvDirectNaiveConvFwd")
+
+
+# ---- faults of real cards
+
+
+@pytest.mark.parametrize(("arch", "groups"), [("gfx1201", [70000, 65535, 65535]), ("gfx1100", [70000] * 3)])
+def test_rdna4_cuts_a_grid_in_y_and_z(arch, groups):
+    script = """if True:
+        import numpy as np
+        from harness import *
+        for grid in (70000, 1, 1), (1, 70000, 1), (1, 1, 70000):
+            count = upload(np.int32([0]))
+            assert launch(kernel("increment"), count, count, grid=grid) == "hipSuccess"
+            print(download(count, 1, np.int32)[0])
+    """
+    done = run_python(script, VGPU_ARCH=arch)
+    assert list(map(int, done.stdout.split())) == groups, done.stderr
+
+
+GEMM = "import harness; x = harness.make('hipMalloc', 4); print(harness.gemm(x, x, x, 1, 1, 1))"
+
+
+@pytest.mark.parametrize("arch", ["gfx1031", "gfx1032", "gfx1035", "gfx1103"])
+def test_rocblas_aborts_on_a_card_without_tensile_files(arch):
+    done = run_python(GEMM, VGPU_ARCH=arch)
+    assert done.returncode == -signal.SIGABRT
+    assert "rocblas/library/TensileLibrary.dat: No such file" in done.stderr
+
+
+def test_rocblas_reads_the_tensile_folder_that_a_variable_names(tmp_path):
+    (tmp_path / "TensileLibrary_lazy_gfx1031.dat").touch()
+    assert run_python(GEMM, VGPU_ARCH="gfx1031:xnack-", ROCBLAS_TENSILE_LIBPATH=str(tmp_path)).stdout == "0\n"
+    assert run_python(GEMM, VGPU_ARCH="gfx1030", ROCBLAS_TENSILE_LIBPATH=str(tmp_path)).returncode == -signal.SIGABRT
+    assert run_python(GEMM, VGPU_ARCH="gfx1030").stdout == "0\n"
+
+
+def test_the_last_error_stays_until_it_is_read():
+    status("hipSetDevice", control.MAX_DEVICES)
+    ok("hipFree", cell())
+    assert control.last_error() == "hipErrorInvalidDevice"
+    assert [status("hipGetLastError"), status("hipGetLastError")] == ["hipErrorInvalidDevice", "hipSuccess"]
 
 
 # ---- strictness
