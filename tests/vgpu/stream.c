@@ -134,6 +134,11 @@ hipError_t hipStreamCreateWithFlags(hipStream_t *handle, unsigned flags) {
   return violation(hipErrorOutOfMemory, "too many live streams");
 }
 
+// Priorities change no order that a program may rely on.
+hipError_t hipStreamCreateWithPriority(hipStream_t *handle, unsigned flags, int priority) {
+  return hipStreamCreateWithFlags(handle, flags);
+}
+
 hipError_t hipStreamCreate(hipStream_t *handle) { return hipStreamCreateWithFlags(handle, hipStreamDefault); }
 
 // The stream's held work outlives it.
@@ -153,6 +158,11 @@ hipError_t hipStreamGetDevice(hipStream_t handle, hipDevice_t *device) {
   TRY(find_stream(handle, &stream));
   *device = stream->device;
   return hipSuccess;
+}
+
+int hipGetStreamDeviceId(hipStream_t handle) {
+  hipDevice_t device;
+  return hipStreamGetDevice(handle, &device) == hipSuccess ? device : -1;
 }
 
 hipError_t hipStreamSynchronize(hipStream_t handle) {

@@ -1,0 +1,165 @@
+"""The ROCm build of CuPy on the virtual GPU: `tests/vgpu/vgpu --cupy python -m pytest` on this file.
+
+Tests of ordering defer all work, so an op that does not wait for CuPy's stream reads zeros.
+"""
+
+import os
+
+import control
+import oracles
+import pytest
+import samples
+from support import assert_close, seeded, wide
+
+import miopen_py as mi
+from miopen_py.runtime import memory
+
+cupy = pytest.importorskip("cupy")
+pytestmark = pytest.mark.vgpu
+
+X, WEIGHT = seeded((2, 8, 6, 6)), seeded((4, 8, 1, 1))
+CONVOLVED = oracles.conv(wide(X), wide(WEIGHT))
+
+
+@pytest.fixture(autouse=True)
+def no_misuse():
+    with control.counting() as change:
+        yield
+    assert (change.violations, control.last_error()) == (0, "hipSuccess")
+
+
+@pytest.fixture(params=["miopen", "hip"])
+def conv(request):
+    """A warm convolution of arrays like X with WEIGHT."""
+    x, weight = cupy.asarray(X), cupy.asarray(WEIGHT)
+    plan = mi.plan(mi.conv2d, x, weight, backend=request.param)
+    assert plan.backend == request.param
+    plan(x, weight)
+    control.synchronize()
+    return lambda x, **keywords: plan(x, weight, **keywords)
+
+
+@pytest.fixture
+def late():
+    """A stream, and an array that holds zeros until that stream has run a kernel of CuPy's, which writes X."""
+    stream, halves, x = cupy.cuda.Stream(non_blocking=True), cupy.asarray(X / 2), cupy.zeros(X.shape, X.dtype)
+    cupy.add(x, x, out=x)  # loads the kernel
+    control.synchronize()
+    with control.deferred():
+        with stream:
+            cupy.add(halves, halves, out=x)
+        yield stream, x
+
+
+def test_cupy_is_the_rocm_build():
+    assert cupy.cuda.runtime.is_hip
+    assert cupy.zeros(1).__dlpack_device__() == (10, 0)
+
+
+@pytest.mark.parametrize("name", samples.CALLS)
+def test_every_op_takes_and_returns_cupy_arrays(name):
+    op, arrays, parameters = samples.sample(name, cupy.asarray)
+    assert mi.plan(op, **arrays, **parameters).backend != "reference"
+
+    results = samples.several(op(**arrays, **parameters))
+
+    for result, expected in zip(results, samples.expected(name), strict=True):
+        assert type(result) is cupy.ndarray
+        assert_close(result.get(), expected, tolerance=1e-4)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_channels_last_halves_keep_their_dtype_and_layout(dtype):
+    values = seeded((2, 6, 6, 8), dtype)
+    x = cupy.asarray(values).transpose(0, 3, 1, 2)
+
+    y = mi.activation(x, "tanh")
+
+    assert (y.dtype, y.strides) == (x.dtype, x.strides)
+    assert_close(y.transpose(0, 2, 3, 1).get(), wide(values).tanh())
+
+
+def test_a_strided_out_is_written_in_place():
+    whole = cupy.zeros((2, 8, 6, 12), "float32")
+    out = whole[..., 1::2]
+
+    assert mi.softmax(cupy.asarray(X), out=out) is out
+
+    assert_close(whole.get()[..., 1::2], wide(X).softmax(-1))
+    assert not whole.get()[..., ::2].any()
+
+
+def test_result_and_workspace_come_from_cupys_pool(monkeypatch):
+    values, pool = seeded((64, 256)), cupy.cuda.MemoryPool()
+    x = cupy.asarray(values)[:, ::2]  # it is packed in the workspace
+    plan = mi.plan(mi.softmax, x)
+    monkeypatch.setattr(memory.Pool, "allocate", lambda *arguments: pytest.fail("our own pool was used"))
+
+    with cupy.cuda.using_allocator(pool.malloc):
+        y = plan(x)
+
+    assert pool.used_bytes() == y.nbytes
+    assert pool.free_bytes() >= plan.workspace_bytes > 0
+    assert_close(y.get(), wide(values[:, ::2]).softmax(-1))
+
+
+def test_a_warm_call_runs_on_the_current_stream_and_does_not_wait(conv, late):
+    stream, x = late
+    with stream, control.counting() as change:
+        y = conv(x)
+
+    assert change.synchronizations == 0
+    assert_close(y.get(stream), CONVOLVED)
+
+
+def test_a_named_stream_waits_for_the_current_one(conv, late):
+    stream, x = late
+    named = cupy.cuda.Stream(non_blocking=True)
+    with stream:
+        y = conv(x, stream=named)
+
+    assert_close(y.get(named), CONVOLVED)
+
+
+def test_the_wrong_stream_would_show(conv, late):
+    _, x = late
+    assert not conv(x).get().any()
+
+
+def test_cupy_takes_a_device_array_with_no_copy_and_waits_for_it():
+    x, theirs = mi.asarray(X), cupy.cuda.Stream(non_blocking=True)
+    mi.softmax(mi.asarray(-X))  # plans it, and leaves another result in the pool
+    with control.deferred(), control.stream() as ours, theirs:
+        y = mi.softmax(x, stream=ours)
+        taken = cupy.from_dlpack(y)
+
+        assert taken.data.ptr == y.ptr
+        assert_close(taken.get(), wide(X).softmax(-1))
+        del taken  # before its stream
+
+
+def test_a_warm_plan_is_captured_in_a_cupy_graph(conv):
+    x, stream = cupy.zeros(X.shape, X.dtype), cupy.cuda.Stream(non_blocking=True)
+    y, workspace = conv(x), cupy.empty(1 << 16, "int8")
+    control.synchronize()
+
+    with stream:
+        stream.begin_capture()
+        conv(x, out=y, workspace=workspace)
+        graph = stream.end_capture()
+    x.set(X)
+    assert not y.get().any()
+    graph.launch(stream)
+
+    assert_close(y.get(stream), CONVOLVED)
+
+
+@pytest.mark.skipif(os.environ.get("VGPU_DEVICES", "1") == "1", reason="needs VGPU_DEVICES=2")
+def test_an_array_on_the_second_device_is_served_there():
+    with cupy.cuda.Device(1):
+        x = cupy.asarray(X)
+
+    y = mi.softmax(x)
+
+    assert (y.device.id, cupy.cuda.Device().id) == (1, 0)
+    assert_close(y.get(), wide(X).softmax(-1))
