@@ -18,6 +18,7 @@ from ..runtime import CPU, GPU, Device, as_device, as_stream, gpu, memory, surve
 from ..runtime.device import Event
 from ..runtime.kernels import ALIGNMENT
 from . import dlpack
+from .copy import copier
 from .view import Array, View, host_empty, of_numpy
 
 
@@ -142,12 +143,32 @@ class DeviceArray:
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> object:
-        if copy or dl_device not in (None, self.__dlpack_device__()):
-            raise BufferError("a DeviceArray exports only itself; copy it with .numpy() or mi.asarray()")
-        view = view_of(self)
-        if isinstance(view.device, GPU) and stream != dlpack.NO_SYNCHRONIZATION:
-            view = view._replace(owner=_Lease(self._memory, view.device, as_stream(stream)))
-        return dlpack.export(view, max_version)
+        """Share this array; or a packed copy of it, with `copy=True` or for another `dl_device`."""
+        device = self.device if dl_device is None else dlpack.requested_device(dl_device)
+        if device is not self.device and copy is False:
+            raise BufferError(f"this array is on {self.device}, and reaches {device} only as a copy")
+        ordered = isinstance(device, GPU) and stream != dlpack.NO_SYNCHRONIZATION
+        consumer_stream = as_stream(stream) if ordered else 0
+        array = self._copy_to(device, consumer_stream) if copy or device is not self.device else self
+        view = view_of(array)
+        if isinstance(device, GPU):
+            if ordered:
+                view = view._replace(owner=_Lease(array._memory, device, consumer_stream))
+            elif array is not self:
+                device.call("StreamSynchronize", 0)  # the consumer cannot know what else to wait for
+        return dlpack.export(view, max_version, copied=array is not self)
+
+    def _copy_to(self, device: Device, stream: int) -> "DeviceArray":
+        if not isinstance(device, GPU):
+            return borrow(of_numpy(self.numpy()))
+        if device is not self.device or not self.nbytes:
+            return upload(of_numpy(self.numpy()), device, stream)
+        packed = packed_like(self.descriptor)
+        copy = copier(device, self.descriptor, packed, self.ptr % ALIGNMENT)
+        array, pointer = allocator(packed, device)(stream)
+        with device.current(), memory.using(device, stream, [(self._memory, False)], fresh=[array._memory]):
+            copy(stream, self.ptr, pointer)
+        return array
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Copying and pickling take the values: two owners of one block would free it twice."""

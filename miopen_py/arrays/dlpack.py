@@ -83,6 +83,16 @@ def device_of(device_type: int, ordinal: int | None) -> Device:
     return CPU if kind == "cpu" else gpu(ordinal or 0, kind)
 
 
+def requested_device(dl_device: tuple[int, int]) -> Device:
+    """The device that a consumer asks for an array on."""
+    if dl_device[0] not in DEVICE_TYPES.values():
+        raise BufferError(f"an array cannot be exported to DLPack device type {int(dl_device[0])}")
+    try:
+        return device_of(*dl_device)
+    except DeviceError as error:
+        raise BufferError(error.rule) from None
+
+
 def stream_number(device: Device, stream: int) -> int | None:
     """The null stream is 0 on ROCm, which refuses 1 and 2, and is 1 on CUDA, which refuses 0."""
     if device is CPU:
@@ -117,7 +127,7 @@ def consume(producer: Any, stream: int) -> View:
     return View(descriptor, device, (tensor.data or 0) + tensor.byte_offset, readonly, Loan(managed, producer))
 
 
-def export(view: View, max_version: tuple[int, int] | None) -> object:
+def export(view: View, max_version: tuple[int, int] | None, copied: bool = False) -> object:
     """A capsule that NumPy makes, with the device and dtype corrected.
 
     NumPy's deleter is C that takes the GIL and knows when Python has ended; a Python callback would crash at exit.
@@ -127,7 +137,10 @@ def export(view: View, max_version: tuple[int, int] | None) -> object:
         capsule = stand_in.__dlpack__(max_version=max_version)
     except TypeError:  # NumPy before 2.1
         capsule = stand_in.__dlpack__()
-    tensor = _open(capsule)[0].tensor
+    managed = _open(capsule)[0]
+    if copied and isinstance(managed, Versioned):
+        managed.flags |= COPIED
+    tensor = managed.tensor
     tensor.code = view.descriptor.dtype.dlpack[0]
     tensor.device_type, tensor.device_id = DEVICE_TYPES[view.device.kind], view.device.ordinal
     if view.descriptor.size == 0:

@@ -1,4 +1,5 @@
 import gc
+import types
 import weakref
 
 import control
@@ -6,9 +7,11 @@ import numpy as np
 import pytest
 import torch
 from producers import Interface, Producer, opened
-from support import GPU, assert_close, seeded, wide
+from support import GPU, assert_close, seeded, to_device, wide
 
 import miopen_py as mi
+from miopen_py.arrays import dlpack
+from miopen_py.arrays.device_array import download
 from miopen_py.runtime import memory
 
 X = seeded((3, 37))
@@ -158,9 +161,64 @@ def test_what_an_export_cannot_do():
     x = X.copy()
     array = mi.DeviceArray.from_pointer(x.ctypes.data, x.shape, x.dtype, device="cpu", owner=x, readonly=True)
     assert not np.from_dlpack(array).flags.writeable
-    for keywords in ({}, {"max_version": (1, 0), "copy": True}, {"max_version": (1, 0), "dl_device": (2, 0)}):
-        with pytest.raises(BufferError):  # the first has no flag to say read-only with
-            array.__dlpack__(**keywords)
+    with pytest.raises(BufferError):  # before DLPack 1.0, no flag says read-only
+        array.__dlpack__()
+    for absent_or_unknown in ((10, 77), (11, 0), (8, 0)):
+        with pytest.raises(BufferError):
+            array.__dlpack__(max_version=(1, 0), dl_device=absent_or_unknown)
+
+
+def test_numpy_can_ask_for_a_copy_on_the_host(device):
+    array = mi.asarray(X, device)
+    np.testing.assert_array_equal(np.from_dlpack(array, device="cpu"), X)
+    copy = np.from_dlpack(array, device="cpu", copy=True)
+    np.testing.assert_array_equal(copy, X)
+    copy[...] = 0
+    np.testing.assert_array_equal(array.numpy(), X)
+
+
+def exported(array, **keywords):
+    """What a consumer that passes these keywords gets."""
+    producer = types.SimpleNamespace(
+        __dlpack_device__=lambda: keywords.get("dl_device", array.__dlpack_device__()),
+        __dlpack__=lambda **theirs: array.__dlpack__(**theirs | keywords),
+    )
+    return dlpack.consume(producer, 0)
+
+
+@pytest.mark.parametrize("values", [X, X.T, X[::-1, 1::2], np.broadcast_to(X[0], X.shape), X[0, 0, ...], X[:0]])
+def test_an_export_with_copy_has_its_own_memory_and_says_so(values):
+    array = to_device(values)
+    view = exported(array, copy=True)
+    assert view.device is array.device
+    assert view.readonly  # which is how we read the flag that marks a copy
+    assert view.pointer != array.ptr or not values.size
+    np.testing.assert_array_equal(download(view, 0), values)
+    assert not exported(array, copy=False).readonly
+
+
+@pytest.mark.vgpu
+def test_an_export_moves_between_devices_unless_copying_is_forbidden():
+    for source, target in (("cpu", (10, 0)), (0, (1, 0))):
+        array = mi.asarray(X, source)
+        view = exported(array, dl_device=target)
+        assert view.device is not array.device
+        np.testing.assert_array_equal(download(view, 0), X)
+        with pytest.raises(BufferError, match="only as a copy"):
+            exported(array, dl_device=target, copy=False)
+
+
+@pytest.mark.vgpu
+@pytest.mark.parametrize("ordered", [True, False])
+def test_an_exported_copy_comes_after_the_work_that_writes_the_array(ordered):
+    x, seen = mi.asarray(X), np.zeros_like(X)
+    flipped = mi.softmax(mi.asarray(-X))
+    flipped.__dlpack__(copy=True)  # loads the kernel, and leaves other values in the pool
+    with control.stream() as ours, control.stream() as theirs, control.deferred():
+        capsule = mi.softmax(x, stream=ours).__dlpack__(stream=theirs if ordered else -1, copy=True)
+        GPU.transfer("DtoH", seen.ctypes.data, opened(capsule)["data"], seen.nbytes, theirs)
+        del capsule
+    assert_close(seen, SOFTMAX)
 
 
 @pytest.mark.vgpu
