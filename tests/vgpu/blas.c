@@ -15,6 +15,7 @@ typedef double four_doubles __attribute__((vector_size(32), aligned(8)));
 struct handle {
   hipStream_t stream;
   int atomics_mode;
+  bool has_run;
 };
 
 struct matrix {
@@ -152,6 +153,7 @@ enum status rocblas_gemm_strided_batched_ex(struct handle *handle, int a_operati
   if (m < 0 || n < 0 || k < 0 || batches < 0) return INVALID_SIZE;
   if (!size_of(a_type) || !size_of(b_type) || !size_of(c_type) || !size_of(d_type)) return NOT_IMPLEMENTED;
   require_tensile_files();
+  handle->has_run = true;
   struct gemm gemm = {
       .work = {check_gemm, run_gemm, sizeof gemm},
       .a = operand(a, a_type, a_operation, m, k, lda, a_step),
@@ -184,12 +186,19 @@ enum status rocblas_create_handle(struct handle **handle) {
   return OK;
 }
 
+// Recent releases free their workspace on the handle's stream, and abort if that fails.
 enum status rocblas_destroy_handle(struct handle *handle) {
+  LOCK_RUNTIME();
+  if (handle->has_run && was_destroyed(handle->stream))
+    violation(hipErrorContextIsDestroyed, "a rocBLAS handle outlived its stream %p", handle->stream);
   free(handle);
   return OK;
 }
 
+// rocBLAS asks whether the stream that it leaves is capturing. If that was destroyed it goes on, with HIP's error set.
 enum status rocblas_set_stream(struct handle *handle, hipStream_t stream) {
+  LOCK_RUNTIME();
+  if (stream != handle->stream && was_destroyed(handle->stream)) fail(hipErrorContextIsDestroyed);
   handle->stream = stream;
   return OK;
 }

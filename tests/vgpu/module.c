@@ -26,7 +26,15 @@ struct function {
   char name[];
 };
 
+// Kernels call this library's intrinsics, which they can see only if it is preloaded or global.
+static void make_intrinsics_visible(void) {
+  Dl_info library;
+  dladdr(make_intrinsics_visible, &library);
+  dlopen(library.dli_fname, RTLD_NOW | RTLD_NOLOAD | RTLD_GLOBAL);
+}
+
 hipError_t hipModuleLoad(hipModule_t *handle, const char *path) {
+  make_intrinsics_visible();
   void *library = dlopen(path, RTLD_LAZY);
   if (!library) return violation(hipErrorInvalidImage, "%s", dlerror());
   const char *target = dlsym(library, "vgpu.arch");

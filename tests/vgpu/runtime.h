@@ -77,6 +77,7 @@ struct stream {
 void append_copy(struct queue *, const struct work *);
 hipError_t find_stream(hipStream_t, struct stream **);
 hipError_t find_local_stream(hipStream_t, struct stream **); // refuses one of another device
+bool was_destroyed(hipStream_t);
 bool is_null_stream(const struct stream *);
 hipError_t submit(struct stream *, const struct work *);
 uint64_t last_ticket(void);

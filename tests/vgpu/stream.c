@@ -33,6 +33,11 @@ hipError_t find_stream(hipStream_t handle, struct stream **stream) {
   return hipSuccess;
 }
 
+bool was_destroyed(hipStream_t handle) {
+  uintptr_t offset = (uintptr_t)handle - (uintptr_t)streams;
+  return offset < slots_used * sizeof *streams && !streams[offset / sizeof *streams].live;
+}
+
 hipError_t find_local_stream(hipStream_t handle, struct stream **stream) {
   TRY(find_stream(handle, stream));
   if ((*stream)->device == current_device) return hipSuccess;

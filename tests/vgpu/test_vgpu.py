@@ -214,6 +214,15 @@ def test_the_last_error_stays_until_it_is_read():
     assert [status("hipGetLastError"), status("hipGetLastError")] == ["hipErrorInvalidDevice", "hipSuccess"]
 
 
+def test_rocblas_sets_the_last_error_when_it_leaves_a_destroyed_stream():
+    handle = make("rocblas_create_handle")
+    with control.stream() as stream:
+        ok("rocblas_set_stream", handle, stream)
+    status("hipGetLastError")
+    ok("rocblas_set_stream", handle, 0)
+    assert status("hipGetLastError") == "hipErrorContextIsDestroyed"
+
+
 # ---- strictness
 
 HOST = np.zeros(16, np.int32)
