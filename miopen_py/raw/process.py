@@ -1,11 +1,8 @@
-"""What is mapped into this process, and ways to steer the system loader."""
+"""What is mapped into this process."""
 
 import ctypes
-import functools
 import os
 import re
-import struct
-from typing import BinaryIO
 
 
 def _maps() -> str:
@@ -17,8 +14,12 @@ def _maps() -> str:
 
 
 def mapped(name: str) -> list[str]:
-    """The path of each copy of lib<name>.so in this process."""
-    return list(dict.fromkeys(re.findall(rf" (/(?:.*/)?lib{name}(?:-\w+)?\.so[.\d]*)$", _maps(), re.MULTILINE)))
+    """The path of each copy of lib<name>.so in this process.
+
+    Wheels put a hash before the ".so", and builds put any kind of version after it, such as ".6.3.42134-9a63ab0".
+    """
+    file = rf"lib{name}(?:-[0-9a-f]+)*\.so(?:\.[^/\s]+)?"
+    return list(dict.fromkeys(re.findall(rf" (/(?:.*/)?{file})$", _maps(), re.MULTILINE)))
 
 
 def accessible(start: int, end: int, write: bool = True) -> bool:
@@ -37,36 +38,27 @@ def could_be_object(address: int) -> bool:
     return address % 8 == 0 and accessible(address, address + 8)
 
 
-def nameless_file() -> BinaryIO:
-    if hasattr(os, "memfd_create"):  # builds of Python for old systems, such as conda's, lack it
-        return open(os.memfd_create("miopen_py"), "w+b", buffering=0)
-    import tempfile
+def same_library(request: str, loaded: str) -> bool:
+    """Whether the system loader would answer `request` with the library at `loaded`. This loads nothing."""
+    try:
+        return ctypes.CDLL(request, os.RTLD_NOLOAD)._handle == ctypes.CDLL(loaded, os.RTLD_NOLOAD)._handle
+    except OSError:
+        return False
 
-    return tempfile.TemporaryFile(buffering=0)
 
-
-@functools.cache
-def alias(name: str, path: str) -> ctypes.CDLL:
-    """Make `dlopen(name)` lead to the library at `path`, wherever that lies.
-
-    The loader tries the sonames of what is loaded before it searches, and `dlsym` looks through dependencies. So
-    this loads an empty library that has that soname and depends on `path`.
-    """
-    with open(path, "rb") as library:
-        identity = library.read(24)  # the ELF class and the machine
-    strings = b"\0%b\0%b\0" % (os.fsencode(name), os.fsencode(path))
-    dynamic_at, symbols_at, strings_at = 232, 344, 368  # after the header and three segments; seven tags; one symbol
-    size = strings_at + len(strings)
-    # SONAME, NEEDED, STRTAB, STRSZ, SYMTAB, SYMENT and the end
-    tags = (14, 1, 1, len(name) + 2, 5, strings_at, 10, len(strings), 6, symbols_at, 11, 24, 0, 0)
-    parts = (
-        identity + struct.pack("3QI6H", 0, 64, 0, 0, 64, 56, 3, 64, 0, 0),
-        struct.pack("2I6Q", 1, 6, 0, 0, 0, size, size, os.sysconf("SC_PAGESIZE")),  # LOAD
-        struct.pack("2I6Q", 2, 6, dynamic_at, dynamic_at, dynamic_at, 112, 112, 8),  # DYNAMIC
-        struct.pack("2I6Q", 0x6474E551, 6, 0, 0, 0, 0, 0, 16),  # GNU_STACK, or the stack would become executable
-        struct.pack("14Q24x", *tags) + strings,
+class _SymbolInfo(ctypes.Structure):  # Dl_info
+    _fields_ = (
+        ("file", ctypes.c_char_p),
+        ("base", ctypes.c_void_p),
+        ("name", ctypes.c_char_p),
+        ("address", ctypes.c_void_p),
     )
-    with nameless_file() as file:
-        file.write(b"".join(parts))
-        # The loader also remembers this path, so its number stays taken.
-        return ctypes.CDLL(f"/proc/self/fd/{os.dup(file.fileno())}")
+
+
+def file_defining(symbol: str, loaded: str) -> str | None:
+    """The file that gives `symbol` to the library at `loaded`: itself, or one that it depends on."""
+    function = getattr(ctypes.CDLL(loaded, os.RTLD_NOLOAD), symbol, None)
+    info = _SymbolInfo()
+    if function is None or not ctypes.CDLL(None).dladdr(function, ctypes.byref(info)):
+        return None
+    return os.fsdecode(info.file)

@@ -2,12 +2,13 @@
 
 import functools
 import numbers
+import sys
 import threading
 from typing import Any, NamedTuple
 
 from ..errors import DeviceError, DTypeError, LibraryNotFoundError
 from ..raw.binding import object_address
-from ..raw.process import could_be_object
+from ..raw.process import could_be_object, mapped
 from . import amd, nvidia
 from .device import CPU, GPU, LEGACY_STREAM, PER_THREAD_STREAM, Device
 
@@ -19,11 +20,35 @@ class Survey(NamedTuple):
     absent: dict[str, str]  # why each vendor that was tried gave no device
 
 
-_lock = threading.Lock()
+class _LastSurvey:
+    """A survey is kept, unless it found no HIP runtime and a later import, such as a framework's, has loaded one."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._survey: Survey | None = None
+        self._awaits_runtime = False
+        self._module_count = 0
+
+    def get(self) -> Survey:
+        with self._lock:
+            if self._awaits_runtime and self._runtime_has_arrived():
+                self._survey = None
+            if self._survey is None:
+                self._survey = _take_survey()
+                self._awaits_runtime = not self._survey.gpus and not mapped("amdhip64")
+            return self._survey
+
+    def _runtime_has_arrived(self) -> bool:
+        if len(sys.modules) == self._module_count:  # far cheaper than reading the process's memory map
+            return False
+        self._module_count = len(sys.modules)
+        return bool(mapped("amdhip64"))
 
 
-@functools.cache
-def _survey() -> Survey:
+_last_survey = _LastSurvey()
+
+
+def _take_survey() -> Survey:
     absent: dict[str, str] = {}
     faults = []
     for name, vendor in (("AMD", amd), ("NVIDIA", nvidia)):
@@ -43,8 +68,7 @@ def _survey() -> Survey:
 
 def survey() -> Survey:
     """The GPUs of the first vendor that has any."""
-    with _lock:
-        return _survey()
+    return _last_survey.get()
 
 
 def gpu(ordinal: int, kind: str | None = None) -> GPU:

@@ -117,8 +117,12 @@ class GPU(Device, ABC):
     def launcher(self, kernel: Kernel) -> Launch:
         """It has its own buffer for the arguments, so keep it to one thread."""
 
-    def _forget_status(self) -> None:
-        """Clear the runtime's last error, if it keeps one, or a framework would take it for its own."""
+    def clear_error(self) -> None:
+        """Clear this thread's last HIP error, or a framework would take it for its own.
+
+        From ROCm 7 on it outlives later calls that succeed. Call this in the same thread after any MIOpen call that
+        may have met a HIP error, whatever its status. It does not wait, and is allowed during stream capture.
+        """
 
     def holds(self, first: int, last: int) -> bool:
         """Whether the bytes at both these addresses are this device's memory."""
@@ -139,7 +143,7 @@ class GPU(Device, ABC):
         return self._select()
 
     def failure(self, what: str, status: int) -> DeviceError:
-        self._forget_status()
+        self.clear_error()
         kind = OutOfMemoryError if status == OUT_OF_MEMORY else DeviceError
         return kind(f"{what} failed on {self}: {self._describe(status)}")
 
@@ -218,7 +222,7 @@ class Event:
 
     def done(self) -> bool:
         if status := int(self._device._function("EventQuery")(self._handle)[0]):
-            self._device._forget_status()
+            self._device.clear_error()
         return status != NOT_READY
 
     def milliseconds_since(self, start: "Event") -> float:
@@ -231,7 +235,8 @@ class Event:
         if not self._timed and len(self._device._idle_events) < MAX_IDLE_EVENTS:
             self._device._idle_events.append(self._handle)  # a wait that is already queued keeps the old recording
         elif self._device.alive():
-            self._device._function("EventDestroy")(self._handle)
+            with contextlib.suppress(DeviceError):  # after a fault, every call fails
+                self._device.call("EventDestroy", self._handle)
 
 
 def run_compiler(

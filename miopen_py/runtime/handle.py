@@ -40,8 +40,11 @@ class Handle:
     def __init__(self, device: object = None, stream: object = None) -> None:
         self.device = _amd(device)
         slot = ffi.new("miopenHandle_t *")
-        with self.device.current():
-            raw.miopenCreate(slot)
+        try:
+            with self.device.current():
+                raw.miopenCreate(slot)
+        finally:
+            self.device.clear_error()  # MIOpen and rocBLAS go on after some of HIP's errors
         self.native = ffi.gc(slot[0], functools.partial(_destroy, self.device))
         if stream is not None:
             self.stream = stream
@@ -66,7 +69,7 @@ class Handle:
     def stream(self) -> int:
         """The native handle of the stream that MIOpen queues work on."""
         slot = ffi.new("miopenAcceleratorQueue_t *")
-        _call("miopenGetStream", self.native, slot)
+        _call(self.device, "miopenGetStream", self.native, slot)
         return int(ffi.cast("uintptr_t", slot[0]))
 
     @stream.setter
@@ -74,7 +77,8 @@ class Handle:
         native_stream = as_stream(stream)
         self.device.capturing(native_stream)  # HIP may know that this is no stream, and MIOpen would not ask
         with self.device.current():
-            _call("miopenSetStream", self.native, ffi.cast("miopenAcceleratorQueue_t", native_stream))
+            _call(self.device, "miopenSetStream", self.native, ffi.cast("miopenAcceleratorQueue_t", native_stream))
+        self.device.clear_error()  # rocBLAS asks HIP about the stream that it leaves, which may have been destroyed
 
     def __repr__(self) -> str:
         return f"<Handle {binding.address(self.native):#x} on {self.device}>"
@@ -97,8 +101,9 @@ def _amd(device: object) -> GPU:
     return found
 
 
-def _call(name: str, *arguments: object) -> None:
+def _call(device: GPU, name: str, *arguments: object) -> None:
     if status := binding.symbol(name)(*arguments):
+        device.clear_error()
         raise binding.failure(name, status)
 
 
@@ -106,7 +111,10 @@ def _destroy(device: GPU, native: Any) -> None:
     if device.alive():  # at exit, HIP may be gone
         with contextlib.suppress(DeviceError), device.current(), device.outside_capture():
             device.synchronize()  # destroying it unloads kernels that may still be running
-            _call("miopenDestroy", native)
+            # rocBLAS frees its workspace on the handle's stream, and aborts if that has been destroyed.
+            _call(device, "miopenSetStream", native, ffi.NULL)
+            _call(device, "miopenDestroy", native)
+            device.clear_error()
 
 
 def for_new_problem(device: GPU) -> Handle:
@@ -154,6 +162,7 @@ def c_call(handle: Handle, name: str) -> Callable[..., None]:
         else:
             status = function(native, *arguments)
         if status:
+            handle.device.clear_error()
             raise binding.failure(name, status)
 
     return call

@@ -3,6 +3,7 @@
 import ctypes
 import os
 import re
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -10,7 +11,7 @@ import textwrap
 import pytest
 from support import python
 
-from miopen_py.raw import process
+from miopen_py.raw import loader, process
 
 pytestmark = pytest.mark.once
 
@@ -33,9 +34,9 @@ AN_NVIDIA_GPU = "runtime.nvidia.devices = lambda: ['the NVIDIA GPU']"
 NO_NVIDIA_GPU = "runtime.nvidia.devices = list"
 
 
-def library(path, source):
+def library(path, source, *options):
     path.parent.mkdir(parents=True, exist_ok=True)
-    subprocess.run(["cc", "-shared", "-fPIC", "-xc", "-", "-o", path], input=source, text=True, check=True)
+    subprocess.run(["cc", "-shared", "-fPIC", "-xc", "-", "-o", path, *options], input=source, text=True, check=True)
     return str(path)
 
 
@@ -99,7 +100,8 @@ def test_not_found_lists_the_places_tried(tmp_path):
         loader.PREFIXES = ("{tmp_path}/absent",)
         sys.modules["rocm_sdk"] = None
         search = loader._candidates  # a real ROCm on this machine must stay unseen
-        loader._candidates = lambda name: [(o, f"{{p}}.404" if o == "system loader" else p) for o, p in search(name)]
+        hidden = lambda place: place._replace(path="404") if place.origin == "system loader" else place
+        loader._candidates = lambda name: map(hidden, search(name))
         attempt(lambda: mi.raw.miopenGetErrorString(0))
         print(mi.TensorDescriptor((2, 3), "bf16"), hash(mi.ConvolutionDescriptor()) != hash(mi.SoftmaxDescriptor()))
         os.environ["MIOPEN_PY_LIBRARY"] = "{other}"
@@ -151,13 +153,13 @@ def test_rocm_without_an_amd_gpu_leaves_the_way_to_an_nvidia_one(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("status", "count", "words"), [(3, 0, "could not start (HIP error 3)"), (0, 1, "there is an AMD GPU, but hip-")]
+    ("status", "count", "words"),
+    [(3, 0, "could not start (HIP error 3)"), (0, 1, "there is an AMD GPU, but the HIP runtime")],
 )
 def test_a_gpu_that_cannot_be_reached_is_an_error_and_no_fallback(tmp_path, status, count, words):
     hip(tmp_path, status, count)
     code = f"""
         {NO_NVIDIA_GPU}
-        sys.modules["hip"] = None
         attempt(lambda: mi.softmax(np.ones(2)))
         print(mi.softmax(np.ones(2), backend="reference"))
     """
@@ -167,13 +169,130 @@ def test_a_gpu_that_cannot_be_reached_is_an_error_and_no_fallback(tmp_path, stat
     assert shown.endswith("[0.5 0.5]\n")
 
 
-def test_a_bare_name_can_be_led_to_any_folder(tmp_path):
-    path = library(tmp_path / "libanswer.so.7", "int answer(void) { return 42; }")
-    with pytest.raises(OSError, match="cannot open"):
-        ctypes.CDLL("libanswer.so")
-    process.alias("libanswer.so", path)
-    assert ctypes.CDLL("libanswer.so").answer() == 42
-    assert process.mapped("answer") == [path]
+@pytest.mark.parametrize(
+    "failure", ["UnboundLocalError('py_module')", "ValueError('no target family')", "FileNotFoundError('miopen')"]
+)
+def test_a_broken_rocm_sdk_is_passed_over(tmp_path, failure):
+    (tmp_path / "rocm_sdk.py").write_text(f"def find_libraries(name): raise {failure}")
+    miopen(tmp_path, 4), hip(tmp_path)
+    code = """
+        from miopen_py.runtime import hip_binding
+        print(loader.miopen().origin, loader.hip_runtime().origin, hip_binding.runtime().name)
+    """
+    assert alone(code, PYTHONPATH=tmp_path, ROCM_PATH=tmp_path) == "ROCM_PATH ROCM_PATH cffi\n"
+
+
+@pytest.mark.parametrize(
+    "name", ["libamdhip64.so.6.3.42134-9a63ab0", "libamdhip64-0f1e2d3c.so.7.2.0", "libamdhip64.so.7.1.0+git.rc1"]
+)
+def test_a_loaded_runtime_is_used_whatever_its_version_looks_like(tmp_path, name):
+    loaded = library(tmp_path / "conda/lib" / name, "int hipGetDeviceCount;")
+    beside, other = miopen(tmp_path / "conda", 3), hip(tmp_path / "rocm")
+    miopen(tmp_path / "rocm", 4)
+    code = f"""
+        loader.PREFIXES = ("{tmp_path}/rocm",)
+        ctypes.CDLL("{loaded}")
+        print(loader.hip_runtime().path, loader.miopen().path)
+        ctypes.CDLL("{other}")
+        attempt(loader.require_one_runtime)
+    """
+    assert alone(code).startswith(f"{loaded} {beside}\nDeviceError this process has loaded more than one HIP runtime")
+
+
+def test_another_library_with_a_longer_name_is_not_taken_for_it(tmp_path):
+    paths = [library(tmp_path / name, "") for name in ("libanswer-builtins.so.7", "libanswers.so", "libanswer.so.7")]
+    for path in paths:
+        ctypes.CDLL(path)
+    assert process.mapped("answer") == paths[-1:]
+
+
+def test_without_tensile_files_to_look_at_rocblas_is_trusted(tmp_path):
+    code = "from miopen_py.runtime import rocblas; print(rocblas.has_tensile_files('gfx1031'))"
+    with_rocblas = library(tmp_path / "libMIOpen.so", "void miopenGetVersion() {} void rocblas_create_handle() {}")
+    for path in (tmp_path / "absent.so", miopen(tmp_path / "without-rocblas", 4), with_rocblas):
+        assert alone(code, MIOPEN_PY_LIBRARY=path) == "True\n"
+    (tmp_path / "rocblas/library").mkdir(parents=True)
+    (tmp_path / "rocblas/library/TensileLibrary_lazy_gfx1030.dat").touch()
+    assert alone(code, MIOPEN_PY_LIBRARY=with_rocblas) == "False\n"
+
+
+# ---- beside PyTorch. Here the runtimes are copies of the virtual GPU's, so our own kernels run.
+
+SOFTMAX = """
+warnings.simplefilter("ignore")
+from miopen_py.runtime import hip_binding
+def softmax():
+    x = mi.asarray(np.zeros((3, 32), np.float32))
+    print(x.device, mi.softmax(x, backend="hip").numpy()[0, 0], hip_binding.runtime().name, loader.hip_runtime().path)
+"""
+
+
+def virtual_runtime(path):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copy(loader.hip_runtime().path, path)
+    (path.parent / "libhiprtc.so").symlink_to(path.name)
+    return path
+
+
+@pytest.fixture
+def pytorchs_runtime(tmp_path):
+    """A package laid out like PyTorch's ROCm wheel. Its import fails unless "libamdhip64.so" means its own copy."""
+    folder = tmp_path / "torch/lib"
+    link = ("-L", folder, "-Wl,-rpath,$ORIGIN,--disable-new-dtags,--no-as-needed,-z,now", "-lamdhip64")
+    runtime = library(folder / "libamdhip64.so", "void only_in_this_runtime() {}")
+    library(folder / "libtorch_hip.so", "void only_in_this_runtime(); void f() { only_in_this_runtime(); }", *link)
+    library(folder / "libMIOpen.so", "void miopenGetVersion() {}", *link)
+    (tmp_path / "torch/__init__.py").write_text(f"import ctypes; ctypes.CDLL('{folder}/libtorch_hip.so')")
+    return runtime
+
+
+@pytest.mark.parametrize("elsewhere", [False, True])
+def test_the_rocm_in_pytorchs_wheel_is_used_before_pytorch_is_imported(tmp_path, pytorchs_runtime, elsewhere):
+    if elsewhere:
+        miopen(tmp_path / "rocm", 4), hip(tmp_path / "rocm")
+    code = """
+        print(loader.miopen().origin, loader.hip_runtime().path, "torch" in sys.modules)
+        import torch
+        print(*loader.mapped("amdhip64"))
+    """
+    shown = alone(code, PYTHONPATH=tmp_path, ROCM_PATH=tmp_path / "rocm")
+    assert shown == f"PyTorch {pytorchs_runtime} False\n{pytorchs_runtime}\n"
+
+
+def test_pytorchs_rocm_is_not_added_to_another_that_is_loaded(tmp_path, pytorchs_runtime):
+    path, runtime = miopen(tmp_path / "rocm", 4), hip(tmp_path / "rocm")
+    code = f"ctypes.CDLL('{runtime}'); print(loader.miopen().path, *loader.mapped('amdhip64'))"
+    assert alone(code, PYTHONPATH=tmp_path) == f"{path} {runtime}\n"
+
+
+@pytest.mark.vgpu
+def test_an_op_runs_on_the_runtime_in_pytorchs_wheel(tmp_path):
+    runtime = virtual_runtime(tmp_path / "torch/lib/libamdhip64.so")
+    (tmp_path / "torch/__init__.py").write_text("raise AssertionError('PyTorch was imported')")
+    assert alone(SOFTMAX + "softmax()", PYTHONPATH=tmp_path) == f"rocm:0 0.03125 cffi {runtime}\n"
+
+
+@pytest.mark.vgpu
+def test_pytorch_can_be_imported_after_an_op_on_another_rocm(tmp_path, pytorchs_runtime):
+    runtime = virtual_runtime(tmp_path / "system/libamdhip64.so")
+    code = SOFTMAX + f"ctypes.CDLL('{runtime}'); softmax(); import torch"
+    assert alone(code, PYTHONPATH=tmp_path, LD_LIBRARY_PATH=runtime.parent) == f"rocm:0 0.03125 cffi {runtime}\n"
+
+
+@pytest.mark.vgpu
+def test_hip_python_is_used_only_where_it_opens_the_same_runtime(tmp_path):
+    ours, other = (virtual_runtime(tmp_path / name / "libamdhip64.so") for name in ("ours", "other"))
+    code = SOFTMAX + f"ctypes.CDLL('{ours}'); softmax(); print(*loader.mapped('amdhip64'))"
+    for folder, binding in ((ours.parent, "hip-python"), (other.parent, "cffi"), ("", "cffi")):
+        assert alone(code, LD_LIBRARY_PATH=folder) == f"rocm:0 0.03125 {binding} {ours}\n{ours}\n"
+
+
+@pytest.mark.vgpu
+def test_a_runtime_that_a_later_import_loads_is_found(tmp_path):
+    runtime = virtual_runtime(tmp_path / "private/libamdhip64.so")
+    (tmp_path / "framework.py").write_text(f"import ctypes; ctypes.CDLL('{runtime}')")
+    code = SOFTMAX + f"{NO_NVIDIA_GPU}; print(runtime.as_device()); import framework; softmax()"
+    assert alone(code, PYTHONPATH=tmp_path) == f"cpu\nrocm:0 0.03125 cffi {runtime}\n"
 
 
 @pytest.mark.vgpu

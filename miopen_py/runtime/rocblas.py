@@ -1,0 +1,40 @@
+"""Which GPUs rocBLAS can serve. It reads its GEMM kernels from Tensile's files, and aborts the process without them."""
+
+import functools
+import os
+import re
+from pathlib import Path
+
+from ..errors import LibraryNotFoundError
+from ..raw import loader, process
+
+# Where rocBLAS looks, from its own folder. Releases differ in which of these they try.
+FOLDERS = ("rocblas/library", "library", "../rocblas/library", "../Tensile/library", "../../Tensile/library")
+# The file that lists a target's kernels. One with no target in its name lists those of every target in the build.
+INDEX = re.compile(r"TensileLibrary(?:_lazy)?(?:_(gfx[\w-]+))?\.")
+
+
+@functools.cache
+def has_tensile_files(arch: str) -> bool:
+    """Whether the rocBLAS that MIOpen loaded can run a GEMM on `arch`, such as "gfx1031". True if that is unknown."""
+    try:
+        library = process.file_defining("rocblas_create_handle", loader.miopen().path)
+    except LibraryNotFoundError:
+        return True
+    if library is None:
+        return True
+    chosen = os.environ.get("ROCBLAS_TENSILE_LIBPATH")
+    folders = [Path(library).parent / folder for folder in FOLDERS] if chosen is None else [Path(chosen)]
+    targets = {target for folder in folders for target in _targets(folder)}
+    if not targets:
+        return chosen is None  # a distribution may have moved the files, but the variable is always obeyed
+    return any(_may_serve(target, arch.partition(":")[0]) for target in targets)
+
+
+def _targets(folder: Path) -> list[str]:
+    files = [*folder.glob("TensileLibrary*"), *folder.glob("gfx*/TensileLibrary*")]
+    return [match[1] or "" for file in files if (match := INDEX.match(file.name))]
+
+
+def _may_serve(target: str, arch: str) -> bool:
+    return not target or target.endswith("-generic") or target.partition("-")[0] == arch
