@@ -118,7 +118,7 @@ enum result hiprtcCompileProgram(struct program *program, int count, const char 
   if (count < 0) return INVALID_INPUT;
   clear_results(program);
   if (!may_compile()) {
-    program->log = (struct bytes){strdup(INJECTED_FAILURE), strlen(INJECTED_FAILURE)};
+    program->log = (struct bytes){strdup(INJECTED_FAILURE "\n"), strlen(INJECTED_FAILURE "\n")};
     return COMPILATION_FAILED;
   }
   char path[PATH_MAX];
