@@ -38,12 +38,12 @@ def compare(peer, *rows, between=lambda: None):
         for name, function, *_ in (peer, *rows):
             between()
             times[name].append(timeit.timeit(function, number=1) / CALLS * 1e6)
-    print(f"{peer[0]:36} {statistics.median(times[peer[0]]):6.2f} us")
+    print(f"{peer[0]:46} {statistics.median(times[peer[0]]):6.2f} us")
     met = True
     for name, _, most in rows:
         ratio = statistics.median(ours / theirs for ours, theirs in zip(times[name], times[peer[0]], strict=True))
         met &= ratio <= most
-        print(f"{name:36} {statistics.median(times[name]):6.2f} us {ratio:5.2f}x (target: at most {most})")
+        print(f"{name:46} {statistics.median(times[name]):6.2f} us {ratio:5.2f}x (target: at most {most})")
     return met
 
 
@@ -79,12 +79,23 @@ def c_loop(x, w, y):
 
 
 def beside_c():
+    sys.path.append(os.path.join(os.path.dirname(__file__), "../tests/vgpu"))
+    import control
+
     x, w = mi.asarray(np.ones((2, 4, 8, 8), np.float32)), mi.asarray(np.ones((6, 4, 3, 3), np.float32))
     plan = mi.plan(mi.conv2d, x, w, backend="miopen")
-    names = {"mi": mi, "plan": plan, "x": x, "w": w, "y": plan(x, w)}
+    y, workspace = plan(x, w), mi.DeviceArray.empty([plan.workspace_bytes], "int8")
+    names = {"mi": mi, "plan": plan, "x": x, "w": w, "y": y, "a": x.ptr, "b": w.ptr, "c": y.ptr, "d": workspace.ptr}
     print(f"{x.device.name} ({x.device.arch}), {plan.kernel}")
     with mi.options(backend="miopen"):
-        return compare(c_loop(x, w, names["y"]), row("plan(x, w, out=y)", names, 1), row("mi.conv2d(x, w)", names, 2))
+        rows = [("plan.launch(0, a, b, c, d)", 0.85), ("plan(x, w, out=y)", 1), ("mi.conv2d(x, w)", 1.5)]
+        met = compare(c_loop(x, w, y), *(row(statement, names, most) for statement, most in rows))
+    with control.stream() as names["side"]:
+        # Arrays that a side stream has used must be ordered from then on, so these rows have their own.
+        names |= {f"side_{name}": mi.asarray(names[name].numpy()) for name in "xwy"}
+        checked = ["plan(side_x, side_w, out=side_y, stream=side)", "plan(a, b, out=c)"]
+        checked += ["plan(a, b, out=c, stream=side, workspace=d)"]
+        return compare(row("plan(x, w, out=y)", names), *(row(statement, names, 2) for statement in checked)) and met
 
 
 def beside_pytorch():

@@ -13,13 +13,18 @@ HEADER = """\
 The ops work around all of these; they matter to code that calls MIOpen itself. [faults.py](faults.py) writes this page
 from the same records that steer the ops and give `mi.explain` its findings.
 
-| column | meaning |
-|---|---|
-| effect | `wrong`: it reports success. `inexact`: it is less accurate than PyTorch. `crash`. `declines`: it returns a bad status, or cannot be told the problem. `slow`. |
-| remedy | `avoid`: another kernel runs. `correct`: a launch of ours follows MIOpen's. `restate`: the ops describe or copy the tensors so that it cannot arise. |
-| evidence | `ran`: a test lifts the rule and sees the fault on the virtual GPU. `read`: it is known from MIOpen's source or a public report. |
-
-`backend="miopen"` still runs what is only `inexact` or `slow`."""
+| column | word | meaning |
+|---|---|---|
+| effect | wrong | The result is wrong, and the status is success |
+| | inexact | The result is less accurate than PyTorch's. `backend="miopen"` still runs it. |
+| | crash | The process ends, or memory is overrun |
+| | declines | MIOpen returns a bad status, or cannot be told the problem |
+| | slow | `backend="miopen"` still runs it, and tuning may choose it |
+| remedy | avoid | Another kernel runs |
+| | correct | A launch of ours follows MIOpen's |
+| | restate | The ops describe or copy the tensors so that it cannot arise |
+| evidence | ran | A test lifts the rule, and sees the fault on the virtual GPU |
+| | read | It is known from MIOpen's source or a public report |"""
 
 
 def versions(rule):
@@ -32,9 +37,8 @@ def section(title, rules):
     lines = [f"\n## {title}\n", "| fault | versions | effect | remedy | evidence |", "|---|---|---|---|---|"]
     for rule in rules:
         message = re.sub(r"2\*\*(\d+)", r"2^\1", rule.message).replace("*", r"\*")
-        lines.append(
-            f"| {message[0].upper()}{message[1:]} | {versions(rule)} | {rule.effect} | {rule.remedy} | {rule.evidence} |"
-        )
+        cells = [message[0].upper() + message[1:], versions(rule), rule.effect, rule.remedy, rule.evidence]
+        lines.append(f"| {' | '.join(cells)} |")
     return "\n".join(lines)
 
 

@@ -9,8 +9,8 @@ from miopen_py.family import samples
 HEADER = """\
 # Support
 
-Who runs each op under `backend="auto"`, and why. [support.py](support.py) writes this page by planning one small call of
-each op with MIOpen 3.4.0 (Debian's build) on the virtual GPU, as gfx942.
+Who runs each op under `backend="auto"`, and why. [support.py](support.py) writes this page by planning one small call
+of each op with MIOpen 3.4.0 (Debian's build) on the virtual GPU, as gfx942.
 
 `hip` and `reference` take every row. AMD's builds of MIOpen have more convolution solvers than Debian's, and newer
 versions decline less, so they get more of the rows. Other [rules](faults.md) depend on sizes and parameters:

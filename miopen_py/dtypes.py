@@ -75,7 +75,17 @@ _DLPACK = {dtype.dlpack: dtype.name for dtype in DType} | {(10, 8): "float8_e4m3
 
 
 def as_dtype(dtype: object) -> DType:
-    """The DType for a framework's dtype, a name in any case, or a DLPack `(code, bits[, lanes])`."""
+    """Map any spelling of a data type to ours.
+
+    Args:
+        dtype: A framework's dtype, a name in any case, or a DLPack `(code, bits[, lanes])`.
+
+    Returns:
+        The DType.
+
+    Raises:
+        DTypeError: MIOpen has no such type, or the name is ambiguous.
+    """
     if isinstance(dtype, DType):
         return dtype
     name = _name(dtype).strip().rpartition(".")[2].lower()
@@ -92,7 +102,17 @@ def as_dtype(dtype: object) -> DType:
 
 
 def to_miopen_dtype(dtype: object) -> miopenDataType_t:
-    """MIOpen's enumerator for anything that `as_dtype` takes."""
+    """Map any spelling of a data type to MIOpen's.
+
+    Args:
+        dtype: Anything that `as_dtype` takes.
+
+    Returns:
+        MIOpen's enumerator.
+
+    Raises:
+        DTypeError: MIOpen has no such type, or the name is ambiguous.
+    """
     return as_dtype(dtype).miopen
 
 

@@ -5,6 +5,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
+from ..dtypes import DType
 from ..engine import repro
 from ..family import Call, samples
 from . import child, replay
@@ -14,7 +15,7 @@ from .text import counted, indented, progress, table
 def cases() -> Iterator[Call]:
     for style in samples.STYLES:
         yield from samples.of_every_family("checks", style)
-    yield from samples.of_every_family("examples", samples.STYLES[0])
+    yield from samples.of_every_family("examples", samples.Style(DType.float32))
 
 
 def check(calls: Sequence[Call], backends: Sequence[str]) -> tuple[str, bool]:

@@ -9,7 +9,7 @@ class Step(NamedTuple):
 
     needed: Collection[str]  # the operands whose gradients are wanted
     saved: Mapping[str, Any]  # the operands and results that those use, by name
-    shapes: Mapping[str, Sequence[Any]]  # of each operand that is one array
+    shapes: Mapping[str, Any]  # of each operand; for a list, a list of them
     parameters: Mapping[str, Any]  # with the scalars
     apply: Callable[..., Any]  # apply(op, *arguments, **keywords) calls one of our ops so that it has a derivative too
     xp: Any  # the framework's functions, under the names of the Python array API standard

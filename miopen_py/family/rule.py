@@ -78,7 +78,7 @@ class Witness(NamedTuple):
     kernel: str | None = None  # the route to run, if not MIOpen's first
     arch: str = "gfx942"
     variables: Mapping[str, str] = {}  # of the environment
-    versions: Versions | None = None  # those in which this call shows it, if not all of the rule's
+    versions: Versions = Versions()  # those in which this call shows it, if not all of the rule's
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

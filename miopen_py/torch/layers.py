@@ -93,11 +93,21 @@ _OURS = {
 
 
 def convert(model: Module) -> Module:
-    """Move a model's convolution, batch norm, pooling and softmax layers onto our ops, in place, and return it.
+    """Move a model's convolution, batch norm, pooling and softmax layers onto our ops, in place.
 
     Its parameters, buffers, hooks and state dict stay as they are. A subclass of one of those layers may compute
     anything, so it is left alone, with a warning; so is a lazy layer that has yet to run. Calls to
     `torch.nn.functional` are not seen.
+
+    Args:
+        model: A `torch.nn.Module`.
+
+    Returns:
+        The same model.
+
+    Raises:
+        DTypeError: `model` is no module.
+        UnsupportedError: A pooling layer returns indices. Nothing is changed then.
     """
     if not isinstance(model, nn.Module):
         raise DTypeError(f"convert takes a torch.nn.Module, not {type(model).__name__}")

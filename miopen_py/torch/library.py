@@ -123,7 +123,7 @@ class Operator:
         given = self._schema.decode(inputs[:-1])
         arrays = {operand.name: given.pop(operand.name) for operand in self._op.operands}
         ctx.parameters, ctx.channels_last = given, inputs[-1]
-        ctx.shapes = {name: array.shape for name, array in arrays.items() if isinstance(array, torch.Tensor)}
+        ctx.shapes = _with_tensors(arrays, lambda tensor: tensor.shape)
         ctx.needed = [name for name, array in arrays.items() if any(t.requires_grad for t in _tensors(array))]
         uses = self._gradient.uses(given)
         arrays |= dict(zip(self._op.results, results, strict=False))

@@ -1,6 +1,7 @@
-"""`mi.explain`: the report, its findings, and its forecast of who runs."""
+"""`mi.explain`: the report, its findings, and who it says would run."""
 
 import ctypes
+import re
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from support import seeded
 
 import miopen_py as mi
 from miopen_py import TensorDescriptor as T
+from miopen_py.family import samples
 
 W = T((6, 4, 3, 3), "float32")
 
@@ -107,19 +109,30 @@ def test_native_descriptors():
 
 @pytest.mark.gpu
 @pytest.mark.once
-@pytest.mark.parametrize("options", [{}, {"backend": "hip"}, {"workspace_limit": 0}, {"exclude": ["GemmFwdRest"]}])
 @pytest.mark.parametrize(
-    ("op", "arguments"),
+    "options",
     [
-        (mi.conv2d, (T((2, 4, 8, 8), "float32"), W)),
-        (mi.conv2d, (T((2, 4, 8, 8), "float64"), T(W.shape, "float64"))),
-        (mi.softmax, (T((4, 10), "float32"),)),
-        (mi.softmax, (T((4, 10), "bfloat16"),)),
+        {},
+        {"backend": "hip"},
+        {"backend": "miopen"},
+        {"workspace_limit": 0},
+        {"exclude": ["GemmFwdRest", "GemmFwd1x1_0_1", "miopenSoftmaxForward_V2", "conv_plain", "activation_map"]},
     ],
+    ids=str,
 )
-def test_the_forecast_is_what_a_plan_decides(op, arguments, options):
-    with mi.options(**options):
-        assert mi.explain(op, *arguments).backend == mi.plan(op, *arguments).backend
+@pytest.mark.parametrize("dtype", [mi.DType.float32, mi.DType.bfloat16])
+def test_explain_and_plan_give_one_answer(dtype, options):
+    for call in samples.of_every_family("examples", samples.Style(dtype)):
+        keywords = call.keywords(call.tensors)
+        with mi.options(**options):
+            report = mi.explain(call.op.function, **keywords)
+            try:
+                plan = mi.plan(call.op.function, **keywords)
+            except mi.UnsupportedError as error:
+                assert (report.backend, report.reason) == (None, error.rule)
+            else:
+                assert report.backend == plan.backend and plan.reason.startswith(report.reason)
+                assert re.search(rf"{plan.backend} +{plan.kernel} .* chosen", str(report))
 
 
 @pytest.mark.vgpu

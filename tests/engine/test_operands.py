@@ -11,6 +11,7 @@ from samples import CALLS, expected, sample, several
 from support import GPU, VIRTUAL, assert_close, seeded, to_device, wide
 
 import miopen_py as mi
+from miopen_py.family import Shaped
 from miopen_py.family.operation import OPERATIONS
 from miopen_py.raw import binding
 
@@ -229,3 +230,11 @@ def test_a_parameter_that_changes_is_read_again(holding):
     for number in (0, 1):
         axis[...] = number
         assert_close(mi.softmax(x, axis, backend="hip" if GPU else None), torch.softmax(wide(x), number))
+
+
+@EVERY_OP
+def test_the_shape_rule_agrees_with_the_problem(name):
+    call = CALLS[name]
+    shaped = call.by_operand([tensor and Shaped(tensor.shape, tensor.dtype) for tensor in call.tensors])
+    results = call.op.shapes(**shaped, **call.named_parameters) if call.op.shapes else [shaped[call.names[0]]]
+    assert [(tuple(shape), dtype) for shape, dtype in results] == [(t.shape, t.dtype) for t in call.problem.outputs]

@@ -1,3 +1,4 @@
+import asyncio
 import logging
 from concurrent.futures import ThreadPoolExecutor
 
@@ -104,3 +105,30 @@ def test_each_decision_is_logged_once(cold, caplog):
         mi.softmax(X), mi.softmax(X)
     assert len(caplog.messages) == 1
     assert caplog.messages[0].startswith(f"softmax(x float32 (3, 37) contiguous) runs on {BACKENDS[0]}")
+
+
+def test_each_asyncio_task_keeps_its_own_options():
+    async def task(backend, turns):
+        seen = []
+        with mi.options(backend=backend):
+            for _ in range(turns):
+                await asyncio.sleep(0)
+                seen.append(mi.plan(mi.softmax, X).reason == "requested by the caller")
+        return seen
+
+    async def both():
+        return await asyncio.gather(task("reference", 2), task("auto", 3))
+
+    assert asyncio.run(both()) == [[True] * 2, [False] * 3]
+    assert mi.plan(mi.softmax, X).reason != "requested by the caller"
+
+
+@pytest.mark.gpu
+@pytest.mark.once
+def test_excluding_a_tiling_gives_the_next_one():
+    x, w = (mi.TensorDescriptor(shape, "bfloat16", layout="NHWC") for shape in ((2, 8, 9, 9), (8, 8, 3, 3)))
+    taken = []
+    for _ in range(6):
+        with mi.options(backend="hip", exclude=taken):
+            taken.append(mi.plan(mi.conv2d, x, w).kernel)
+    assert [kernel[:10] for kernel in taken] == ["conv_igemm"] * 5 + ["conv_plain"]

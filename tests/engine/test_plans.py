@@ -339,3 +339,60 @@ def test_two_devices():
         assert current() == 0
     """
     python(code=code, env={"VGPU_DEVICES": 2, "VGPU_DEFER": 1, "PYTHONPATH": HELPERS})
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_launch_takes_the_addresses_of_inputs_outputs_and_workspace(name):
+    op, arrays, parameters = sample(name, mi.asarray)
+    plan = mi.plan(op, **arrays, **parameters)
+    outs = [mi.asarray(np.full_like(result, np.nan)) for result in expected(name)]
+    workspace = mi.DeviceArray.empty((plan.workspace_bytes,), "int8")
+    assert plan.launch(0, *(array.ptr for array in [*arrays.values(), *outs, workspace])) is None
+    for result, value in zip(outs, expected(name), strict=True):
+        assert_close(result, value, 1e-4)
+
+
+@pytest.mark.vgpu
+@ON_THE_GPU
+def test_launch_allocates_nothing_and_can_be_captured_in_any_thread(backend):
+    x, y = with_gaps(X), mi.asarray(0 * X)
+    plan = mi.plan(mi.softmax, x, backend=backend)
+    workspace = mi.DeviceArray.empty((plan.workspace_bytes,), "int8")
+
+    def capture(stream):
+        plan.launch(stream, x.ptr, mi.asarray(X).ptr, workspace.ptr)
+        control.synchronize(stream)
+        with control.counting() as change, control.capture(stream) as graph:
+            plan.launch(stream, x.ptr, y.ptr, workspace.ptr)
+        assert (change.allocations, change.synchronizations, change.compilations) == (0, 0, 0)
+        return graph
+
+    with control.stream() as stream:
+        with ThreadPoolExecutor(1) as thread:
+            graph = thread.submit(capture, stream).result()
+        graph.launch()
+        control.synchronize(stream)
+    assert_close(y, SOFTMAX)
+
+
+@pytest.mark.gpu
+def test_a_route_that_reads_strides_saves_the_copies():
+    x = np.flip(seeded((2, 6, 5, 8))[:, ::2, :, :4], 0)
+    weight = np.broadcast_to(seeded((4, 1, 3, 3), layout="NHWC"), (4, 3, 3, 3))
+    dy = seeded((2, 4, 3, 4))[..., :2]
+    leaves = [wide(array).requires_grad_() for array in (x, weight)]
+    y = torch.conv2d(*leaves)
+    x, weight, dy = map(to_device, (x, weight, dy))
+    calls = [(mi.conv2d, x, weight), (mi.conv_backward_data, dy, weight, x.shape)]
+    calls += [(mi.conv_backward_weights, dy, x, weight.shape)]
+    for (op, *arguments), wanted in zip(calls, [y, *torch.autograd.grad(y, leaves, wide(dy))], strict=True):
+        plan = mi.plan(op, *arguments, backend="hip")
+        assert (plan.kernel, plan.workspace_bytes, "copy" in plan.reason) == ("conv_plain", 0, False)
+        assert_close(plan(*arguments[:2]), wanted)
+
+
+@pytest.mark.gpu
+def test_an_operand_that_already_lies_as_the_route_wants_is_not_copied():
+    x, weight = mi.TensorDescriptor((2, 32, 20, 21), "bf16"), mi.TensorDescriptor((32, 32, 3, 3), "bf16", layout="NHWC")
+    reason = mi.plan(mi.conv2d, x, weight, backend="hip").reason
+    assert ("x goes through" in reason, "weight goes through" in reason) == (True, False)

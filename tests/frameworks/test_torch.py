@@ -16,6 +16,7 @@ import miopen_py as mi
 import miopen_py.torch as mt
 from miopen_py import settings
 from miopen_py.engine import dispatch
+from miopen_py.torch.library import operator_for
 
 pytestmark = pytest.mark.once
 
@@ -344,3 +345,19 @@ def test_what_cannot_be_honoured_is_refused_by_name(words):
 
     with pytest.raises(error, match=words), mi.options(backend="reference"):
         call()
+
+
+@pytest.mark.parametrize("activation", [None, "sigmoid"])
+def test_the_gradient_rule_of_a_convolution_covers_its_epilogue(activation):
+    def convolve(x, weight, bias, residual):
+        return operator_for(mi.conv1d)(x, weight, bias, padding=1, residual=residual, activation=activation)
+
+    shapes = [(2, 2, 4), (3, 2, 3), (3,), (2, 3, 4)]
+    with mi.options(backend=OURS):
+        assert gradcheck(convolve, [tensor(shape, seed=1).requires_grad_() for shape in shapes], fast_mode=True)
+
+
+def test_an_activation_has_a_gradient_rule_that_keeps_its_parameters():
+    x = tensor((9,)).requires_grad_()
+    (dx,) = torch.autograd.grad(operator_for(mi.activation)(x, "leaky_relu", negative_slope=0.3).sum(), x)
+    assert_close(dx, torch.autograd.grad(F.leaky_relu(x, 0.3).sum(), x)[0])

@@ -3,7 +3,6 @@
 Case n depends on n alone. `--cases 0:10000` runs a long sweep, and `--cases 1234:1235` repeats one case.
 """
 
-import contextlib
 import random
 
 import numpy as np
@@ -11,6 +10,7 @@ import oracles
 import pytest
 import torch
 import torch.nn.functional as F
+from samples import several
 from support import BACKENDS, FLOATS, TOLERANCES, assert_close, run, wide
 
 import miopen_py as mi
@@ -19,7 +19,8 @@ pytestmark = pytest.mark.once
 
 
 def pytest_generate_tests(metafunc):
-    metafunc.parametrize("case", range(*map(int, metafunc.config.getoption("cases").split(":"))))
+    if "case" in metafunc.fixturenames:
+        metafunc.parametrize("case", range(*map(int, metafunc.config.getoption("cases").split(":"))))
 
 
 class Draw(random.Random):
@@ -173,18 +174,36 @@ def activation(draw):
 
 
 FAMILIES = [convolution] * 4 + [softmax, batch_norm, pooling, activation]
+LEAST_SHARES = {convolution: 0.13, softmax: 0.5, batch_norm: 0.4, pooling: 0.2, activation: 0.4}
+
+
+def draw_case(case):
+    return FAMILIES[case % len(FAMILIES)](Draw(case))
 
 
 def test_backends_agree_with_pytorch(case):
-    op, arguments, keywords, expected = FAMILIES[case % len(FAMILIES)](Draw(case))
-    dtype, ran = str(arguments[0].dtype), []
-    print(op.__name__, dtype, [getattr(a, "shape", a) for a in arguments], keywords)  # shown on a failure
-    for backend in BACKENDS:
-        with contextlib.suppress(mi.UnsupportedError if backend == "miopen" else ()):  # it may decline, not err
-            results = run(op, *arguments, backend=backend, **keywords)
-            ran.append((backend, results if isinstance(results, tuple) else (results,)))
-    for backend, results in ran:
-        for result, wanted in zip(results, expected if isinstance(expected, tuple) else (expected,), strict=True):
-            print(backend)
+    """Under "auto", a failure of MIOpen's is a warning, and so an error here."""
+    op, arguments, keywords, expected = draw_case(case)
+    print(
+        op.__name__, [getattr(a, "dtype", "") for a in arguments], [getattr(a, "shape", a) for a in arguments], keywords
+    )
+    for backend in [*BACKENDS, "auto"]:
+        print(backend)  # shown on a failure
+        try:
+            chosen = mi.plan(op, *arguments, backend=backend, **keywords).backend
+        except mi.UnsupportedError as error:
+            assert backend == "miopen" and "MIOpen failed" not in error.rule  # it may decline, not fail
+            continue
+        results = run(op, *arguments, backend=backend, ran_on=chosen if backend == "auto" else None, **keywords)
+        for result, wanted in zip(several(results), several(expected), strict=True):
             scale = max(float(wanted.detach().abs().max()), 1)  # the inputs' size, where terms cancel
-            assert_close(result, wanted, TOLERANCES.get(dtype, 0), scale)
+            assert_close(result, wanted, TOLERANCES.get(str(arguments[0].dtype), 0), scale)
+
+
+@pytest.mark.vgpu
+@pytest.mark.parametrize(("family", "least"), LEAST_SHARES.items(), ids=lambda value: getattr(value, "__name__", value))
+def test_miopen_takes_its_share_under_auto(family, least):
+    """A fault of ours that made MIOpen decline everything would otherwise pass, on our own kernels."""
+    cases = [family(Draw(case)) for case in range(30)]
+    backends = [mi.plan(op, *arguments, **keywords).backend for op, arguments, keywords, _ in cases]
+    assert backends.count("miopen") >= least * len(cases), backends

@@ -162,7 +162,7 @@ FUSION_RULES = [
     Rule(
         id="conv-fusion-groups",
         message="MIOpen's direct fused kernel accepts groups, ignores them, and reads past the weights",
-        effect="wrong",
+        effect="crash",
         kernels=(FUSION,),
         applies=_for_convolution(lambda problem: problem.groups > 1),
         code=None,

@@ -5,7 +5,7 @@ import math
 from ...descriptors import TensorDescriptor
 from ...dtypes import DType
 from ...family import Rule, Versions, Witness, call_of, tensor_rules
-from . import avg_pool, avg_pool_backward, max_pool
+from . import avg_pool, max_pool
 
 MAX_WINDOW = 1024
 
@@ -51,17 +51,8 @@ RULES = [
         "pool",
         "pooling",
         versions=Versions(before=(3, 6, 0)),
-        applies=lambda case: case.problem.dtype == DType.bfloat16 and not case.problem.backward,
+        applies=lambda case: case.problem.dtype == DType.bfloat16,
         witness=Witness(call_of(avg_pool, _x("bfloat16"), 2)),
-    ),
-    Rule(
-        id="pool-bfloat16-gradient",
-        message="MIOpen has no bfloat16 pooling, and its backward does not check for it",
-        effect="declines",
-        versions=Versions(before=(3, 6, 0)),
-        applies=lambda case: case.problem.dtype == DType.bfloat16 and case.problem.backward,
-        code="bfloat16",
-        witness=Witness(call_of(avg_pool_backward, _x("bfloat16"), (2, 4, 16, 16), 2)),
     ),
     Rule(
         id="pool-channels-last",

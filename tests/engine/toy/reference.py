@@ -1,0 +1,2 @@
+def run(problem, *terms, scale):
+    return [scale * sum(terms)]

@@ -1,0 +1,52 @@
+"""Each of MIOpen's faults is real, and its rule keeps it from the result. witness.py does the running."""
+
+import functools
+import json
+import os
+import tempfile
+
+import pytest
+from support import ROOT, python
+
+from miopen_py.family import tensor_rules
+from miopen_py.family.operation import FAMILIES
+
+pytestmark = [pytest.mark.once, pytest.mark.release]
+
+RULES = [*tensor_rules.RULES, *(rule for family in FAMILIES for rule in family.module("rules").RULES)]
+WITNESSED = [rule for rule in RULES if rule.witness]
+
+
+def machine(rule):
+    return rule.witness.arch, *rule.witness.variables.items()
+
+
+@functools.cache
+def outcomes(arch, *variables):
+    """For each rule whose witness needs this machine: what happened with the rule, and with it lifted."""
+    ids = [rule.id for rule in WITNESSED if machine(rule) == (arch, *variables)]
+    with tempfile.TemporaryDirectory() as folder:
+        places = {"MIOPEN_USER_DB_PATH": folder, "MIOPEN_PY_TUNING_FILE": os.path.join(folder, "tuning.jsonl")}
+        done = python(ROOT / "tests/ops/witness.py", *ids, env={"VGPU_ARCH": arch, **dict(variables), **places})
+    return dict(zip(ids, map(json.loads, done.stdout.splitlines()), strict=True))
+
+
+def test_ids_are_distinct():
+    assert len({rule.id for rule in RULES}) == len(RULES)
+
+
+@pytest.mark.vgpu
+@pytest.mark.parametrize("rule", WITNESSED, ids=lambda rule: rule.id)
+def test_the_witness_is_right_with_its_rule_and_shows_the_fault_without(rule):
+    kept, lifted = outcomes(*machine(rule))[rule.id]
+    if kept["outcome"] == "absent":
+        pytest.skip("this release of MIOpen does not show it")
+    assert kept["outcome"] == "right", kept
+    if rule.effect == "slow":
+        assert rule.names(lifted["kernel"]) and not rule.names(kept["kernel"]), (kept, lifted)
+    else:
+        assert lifted["outcome"] == {"inexact": "wrong"}.get(rule.effect, rule.effect), lifted
+    if rule.effect == "crash":
+        assert "the process crashed" in lifted["reason"]
+    if rule.remedy == "correct":
+        assert kept["kernel"] == lifted["kernel"]  # so MIOpen did run

@@ -1,0 +1,107 @@
+"""The package's layers, and what a type checker makes of its public functions."""
+
+import ast
+import graphlib
+import importlib.util
+import inspect
+import re
+import subprocess
+import sys
+
+import pytest
+from support import ROOT
+
+import miopen_py as mi
+import miopen_py.torch as mt
+from miopen_py.family.operation import FAMILIES
+
+pytestmark = pytest.mark.once
+
+# Each imports only those before it.
+LAYERS = "version errors dtypes layouts raw descriptors runtime arrays settings family engine ops debug torch".split()  # noqa: SIM905
+
+
+def imports(path):
+    """The modules of the package that a file imports, in functions too, as tuples of names."""
+    package = ".".join(path.relative_to(ROOT).parts[:-1])
+    names = []
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            names += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            base = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+            names += [f"{base}.{alias.name}" for alias in node.names]
+    return {tuple(name.split(".")[1:]) for name in names if name.partition(".")[0] == "miopen_py"}
+
+
+def sources(folder=""):
+    return sorted((ROOT / "miopen_py" / folder).rglob("*.py"))
+
+
+def test_imports_point_one_way():
+    for path in sources():
+        layer = path.relative_to(ROOT / "miopen_py").parts[0].removesuffix(".py")
+        if layer not in ("__init__", "__main__"):
+            allowed = {(name,) for name in LAYERS[: LAYERS.index(layer) + 1]}
+            assert {name[:1] for name in imports(path)} <= allowed, path
+
+
+def test_families_use_each_other_in_no_circle():
+    used = {
+        family.name: {name[1] for path in sources(f"ops/{family.name}") for name in imports(path) if name[0] == "ops"}
+        - {family.name}
+        for family in FAMILIES
+    }
+    assert set(graphlib.TopologicalSorter(used).static_order()) == used.keys()
+
+
+def test_ops_holds_only_families_and_the_tools_name_none():
+    assert {path.name for path in (ROOT / "miopen_py/ops").iterdir()} - {"__init__.py", "__pycache__"} == {
+        family.name for family in FAMILIES
+    }
+    for path in [*sources("debug"), ROOT / "miopen_py/torch/library.py", ROOT / "miopen_py/torch/schema.py"]:
+        assert not [name for name in imports(path) if name[0] == "ops"], path
+
+
+FUNCTIONS = [getattr(module, name) for module in (mi, mt) for name in module.__all__]
+
+
+@pytest.mark.parametrize("function", list(filter(inspect.isfunction, FUNCTIONS)), ids=lambda f: f.__name__)
+def test_a_docstring_gives_each_parameter_the_result_and_the_errors(function):
+    documented = re.findall(r"^ {4}\**(\w+): ", inspect.getdoc(function).partition("Raises:")[0], re.MULTILINE)
+    assert set(documented) == set(inspect.signature(function).parameters)
+    assert "Raises:" in function.__doc__ and ("Returns:" in function.__doc__ or function is mi.options)
+
+
+PROGRAM = """
+import numpy as np
+import miopen_py as mi
+
+x: mi.DeviceArray = mi.asarray([1.0])
+host: np.ndarray = np.zeros(3)
+y: mi.DeviceArray = mi.conv2d(x, host, stride=2, padding=[(0, 1), 2], backend="hip")
+z: np.ndarray = mi.batch_norm_training(host, x, x)[2]
+plan: mi.Plan = mi.plan(mi.conv2d, mi.TensorDescriptor((1, 1, 1, 1), "fp32"), x, stride=2)
+device: mi.Device = plan.device
+report: mi.Report = mi.explain(mi.softmax, x)
+findings: tuple[mi.Finding, ...] = report.findings
+mi.conv2d(x, x, strides=2)  # error
+mi.conv2d(x, x, backend="cuda")  # error
+mi.conv2d(x, x, stride=2.0)  # error
+mi.softmax(x, log="False")  # error
+mi.plan(mi.conv2d, x, x, strides=2)  # error
+mi.options(backend="cuda")  # error
+mi.conv2d(x, x).reshape_badly()  # error
+wrong: mi.DeviceArray = mi.softmax(host)  # error
+mi.no_such_op(x)  # error
+"""
+
+
+def test_mypy_refuses_wrong_calls_and_knows_the_results(tmp_path):
+    pytest.importorskip("mypy")
+    (tmp_path / "program.py").write_text(PROGRAM)
+    done = subprocess.run(
+        [sys.executable, "-m", "mypy", tmp_path / "program.py"], cwd=ROOT, capture_output=True, text=True
+    )
+    refused = {int(number) for number in re.findall(r"program\.py:(\d+): error", done.stdout)}
+    assert refused == {number for number, line in enumerate(PROGRAM.splitlines(), 1) if "# error" in line}, done.stdout
