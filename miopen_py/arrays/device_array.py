@@ -166,7 +166,7 @@ class DeviceArray:
         packed = packed_like(self.descriptor)
         copy = copier(device, self.descriptor, packed, self.ptr % ALIGNMENT)
         array, pointer = allocator(packed, device)(stream)
-        with device.current(), memory.using(device, stream, [(self._memory, False)], fresh=[array._memory]):
+        with device.current(), memory.using(device, stream, read=[self._memory], fresh=[array._memory]):
             copy(stream, self.ptr, pointer)
         return array
 
@@ -180,7 +180,9 @@ class DeviceArray:
     def _using(self, stream: int, write: bool) -> contextlib.AbstractContextManager[None]:
         if not isinstance(self.device, GPU):
             return contextlib.nullcontext()
-        return memory.using(self.device, stream, [(self._memory, write)])
+        if write:
+            return memory.using(self.device, stream, written=[self._memory])
+        return memory.using(self.device, stream, read=[self._memory])
 
 
 def _restored(values: Array, device: str) -> DeviceArray:

@@ -4,13 +4,11 @@ MIOpen's own cost for a small problem is a few microseconds, and loops over the 
 takes arrays that differ from those it was written for in nothing but their addresses, and returns None for any others.
 """
 
-import contextlib
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable
 from types import CodeType
 from typing import Any
 
-from ..arrays import DeviceArray
 from ..arrays.adapter import OWN, Own, Pointer
 from ..family import Call, Runner
 from ..family.context import bytes_tensor
@@ -39,14 +37,14 @@ def launch(arrays, out, stream, lent, scalars):
         {usual_workspace}
         {run}
     else:
-        stream = resolve_stream(stream, default_stream)
+        stream, lent_memory, fresh_workspace = resolve_stream(stream, default_stream), (), ()
         if lent is not None:
-            workspace, scratch = None, lent_address(lent, ({pointers},))
+            scratch, lent_memory = take_lent(lent, ({pointers},))
         with entered(adapter, device, stream):
             {make_results}
             if lent is None:
                 {allocate_workspace}
-            with ordered(stream, ({device_arrays}), ({made}), workspace, lent):
+            with {ordering}:
                 {run}
     return {results}
 """
@@ -70,10 +68,12 @@ def write(bound: Bound, run: Runner, workspace_bytes: int) -> Launcher:
         "default_stream": default_stream,
         "resolve_stream": streams.resolve,
         "entered": streams.entered,
-        "ordered": _ordering(device, [index in call.written for index in ours], other_streams, bool(workspace_bytes)),
-        "lent_address": workspace.Lent(workspace_bytes, device, bound.tensors).address,
+        "using": memory.using,
+        "between": streams.between,
+        "other_streams": other_streams,
+        "take_lent": workspace.Lent(workspace_bytes, device, bound.tensors).take,
     }
-    read, matches = _matching(bound, names)
+    reading, matches = _matching(bound, names)
     make_results, in_new_device_arrays = [], []
     for index, tensor in zip(results, call.problem.outputs, strict=True):
         if not bound.outs:
@@ -84,10 +84,12 @@ def write(bound: Bound, run: Runner, workspace_bytes: int) -> Launcher:
             names[f"wrap{index}"] = pointer.wrapper(view)
             make_results.append(f"a{index} = wrap{index}(stream, p{index})")
             in_new_device_arrays.append(index)
-    allocate_workspace = usual_workspace = "workspace = None"
+    allocate_workspace = usual_workspace = "pass"
     if workspace_bytes:
         names["allocate_workspace"] = adapter.allocator(bytes_tensor(workspace_bytes), device)
         allocate_workspace = usual_workspace = "workspace, scratch = allocate_workspace(stream)"
+    if in_our_pool and workspace_bytes:
+        allocate_workspace += "; fresh_workspace = (workspace._memory,)"
     if in_our_pool and 0 < workspace_bytes <= workspace.SMALL_BYTES:
         names["small"] = workspace.small(device)
         usual_workspace = "scratch = small.address or small.allocate()"
@@ -99,9 +101,15 @@ def write(bound: Bound, run: Runner, workspace_bytes: int) -> Launcher:
         needs_no_ordering = [f"a{index}._memory.uses is None" for index in ours]
         needs_no_ordering.append("(not device.guarded or device.is_current())")
 
+    read = _memories(index for index in ours if index not in call.written)
+    written, fresh = _memories(index for index in ours if index in call.written), _memories(in_new_device_arrays)
+    ordering = f"using(device, stream, ({read}), ({written}*lent_memory,), ({fresh}*fresh_workspace,))"
+    if other_streams:
+        ordering = f"between(device, stream, other_streams), {ordering}"
+
     source = TEMPLATE.format(
         unless_out="" if bound.outs else "not",
-        read="; ".join(read),
+        read="; ".join(reading),
         matches=" and ".join(matches),
         needs_no_ordering=" and ".join(needs_no_ordering),
         default_stream="default_stream()" if default_stream else "0",
@@ -109,20 +117,23 @@ def write(bound: Bound, run: Runner, workspace_bytes: int) -> Launcher:
         usual_workspace=usual_workspace,
         allocate_workspace=allocate_workspace,
         pointers=", ".join(_addresses(call)[: len(bound.operands)]),
-        device_arrays="".join(f"a{index}, " for index in ours),
-        made="".join(f"a{index}, " for index in in_new_device_arrays),
+        ordering=ordering,
         run=_run_statement(call, workspace_bytes),
         results=", ".join(f"a{index}" for index in results),
     )
     return _define(source, names)
 
 
-def write_unchecked(call: Call, run: Runner, workspace_bytes: int) -> Callable[..., None]:
-    """`launch(stream, *addresses)`, which leaves out absent operands, and passes the call's own scalars."""
+def write_unchecked(call: Call, thread: object, workspace_bytes: int) -> Callable[..., None]:
+    """`launch(stream, *addresses)` for `thread.run`. It leaves out absent operands, and passes the call's scalars."""
     addresses = [address for address in _addresses(call) if address != "0"]
     parameters = ", ".join(["stream", *addresses, "scratch" if workspace_bytes else "scratch=0"])
-    names = {"run": run, **{f"s{index}": value for index, value in enumerate(call.scalars)}}
-    return _define(f"def launch({parameters}):\n    {_run_statement(call, workspace_bytes)}", names)
+    names = {"thread": thread, **{f"s{index}": value for index, value in enumerate(call.scalars)}}
+    return _define(f"def launch({parameters}):\n    thread.{_run_statement(call, workspace_bytes)}", names)
+
+
+def _memories(indices: Iterable[int]) -> str:
+    return "".join(f"a{index}._memory, " for index in indices)
 
 
 def _addresses(call: Call) -> list[str]:
@@ -179,30 +190,6 @@ def _matching(bound: Bound, names: dict[str, Any]) -> tuple[list[str], list[str]
         read.append(f"s{index} = read{index}(scalars[{index}])")
         matches.append(f"s{index} {'==' if special else '!='} special{index}")
     return read, matches
-
-
-def _ordering(
-    device: GPU, writes: Sequence[bool], other_streams: Sequence[Callable[[], int]], has_workspace: bool
-) -> Callable[..., contextlib.AbstractContextManager[None]]:
-    """What orders a launch with other streams' work on the same DeviceArrays, and with other frameworks' streams."""
-
-    def with_memory(
-        stream: int, given: Sequence[DeviceArray], made: Sequence[DeviceArray], allocated: object, lent: object
-    ) -> contextlib.AbstractContextManager[None]:
-        uses = [(array._memory, write) for array, write in zip(given, writes, strict=True)]
-        fresh = [array._memory for array in made]
-        if isinstance(allocated, DeviceArray):
-            fresh.append(allocated._memory)
-        elif has_workspace and isinstance(lent, DeviceArray):
-            uses.append((lent._memory, True))
-        return memory.using(device, stream, uses, fresh) if uses or fresh else contextlib.nullcontext()
-
-    @contextlib.contextmanager
-    def with_frameworks(stream: int, *arrays: Any) -> Iterator[None]:
-        with streams.between(device, stream, other_streams), with_memory(stream, *arrays):
-            yield
-
-    return with_frameworks if other_streams else with_memory
 
 
 def _define(source: str, names: dict[str, Any]) -> Callable[..., Any]:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, ParamSpec
 from .. import settings
 from ..descriptors.tensor import TensorDescriptor, same_elements
 from ..errors import DeviceError, DTypeError, ShapeError
-from ..family.call import Arguments, sort_arguments
+from ..family.call import Arguments, Call, sort_arguments
 from ..runtime import CPU, Device
 
 if TYPE_CHECKING:
@@ -24,11 +24,28 @@ ANOTHER_PLAN = "Make another plan, or call the op itself."
 
 
 class _Thread(threading.local):
-    """One plan's state in one thread. Nothing else refers to it, so it is freed with the plan."""
+    """One plan's state in one thread. Only the plan refers to it, so it is freed with the plan."""
 
-    launchers: Sequence[Launcher] = ()
-    choice: Choice | None = None
-    unchecked: Callable[..., None] | None = None
+    def __init__(self, rebuild: Callable[[int], Choice]) -> None:
+        """`rebuild(stream)` builds the plan's kernel for a thread that has yet to run it."""
+        self.launchers: list[Launcher] = []
+        self.choice: Choice | None = None
+        self._rebuild = rebuild
+
+    def built(self, stream: int = 0) -> Choice:
+        if self.choice is None:
+            self.choice = self._rebuild(stream)
+        return self.choice
+
+
+class _UncheckedThread(threading.local):
+    """The runner behind `Plan.launch`. Each thread runs `__init__` when it first looks."""
+
+    def __init__(self, thread: _Thread, call: Call, staging_arguments: Any) -> None:
+        from .staging import Staging
+
+        choice = thread.built()
+        self.run = choice.runner(call, Staging(call, choice.route, *staging_arguments))
 
 
 class Plan:
@@ -73,7 +90,9 @@ class Plan:
         # A call in order leaves out the absent operands. That is quick to undo if they are the last ones.
         self._count = len(self._present) if self._present == tuple(operands)[: len(self._present)] else -1
         self._absent = (None,) * (len(operands) - len(self._present))
-        self._thread = _Thread()
+        self._thread = _Thread(
+            functools.partial(choose.same_choice, call, self.device, bound.options, self.backend, self.kernel)
+        )
         self._thread.choice = choice
 
     @functools.cached_property
@@ -124,7 +143,12 @@ class Plan:
             *addresses: Those of the planned inputs, of the outputs, and of the workspace, which may be left out if
                 `workspace_bytes` is 0. Each has the planned strides and alignment; for a descriptor, that is 16 bytes.
         """
-        (self._thread.unchecked or self._write_unchecked(stream))(stream, *addresses)
+        if "launch" not in self.__dict__:  # from now on, a function written for this plan takes this method's place
+            from .launch import write_unchecked
+
+            thread = _UncheckedThread(self._thread, self._call, self._staging_arguments)
+            self.__dict__["launch"] = write_unchecked(self._call, thread, self.workspace_bytes)
+        self.launch(stream, *addresses)
 
     def _arranged(self, arrays: Sequence[Any], named: dict[str, Any]) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
         """One item for each operand, and the scalars."""
@@ -141,11 +165,11 @@ class Plan:
     def _call_cold(self, arguments: Arguments, workspace: object) -> Any:
         from . import bind, execute
 
-        bound = bind.bind(arguments, self._options, pointed_at=self._pointed_at)
+        bound, thread = bind.bind(arguments, self._options, pointed_at=self._pointed_at), self._thread
         with bound.error_context():
             bound = self._as_planned(bound)
             return execute.execute(
-                bound, arguments.stream, workspace, self._launchers, lambda _: self._choice(bound.stream)
+                bound, arguments.stream, workspace, lambda _: thread.launchers, lambda _: thread.built(bound.stream)
             )
 
     def _as_planned(self, bound: Bound) -> Bound:
@@ -166,28 +190,6 @@ class Plan:
             if now != then:
                 raise ShapeError(f"{scalar.name}={scalar.special} needs a plan of its own", ANOTHER_PLAN)
         return bound.with_call(planned.with_scalars(call.scalars))
-
-    def _launchers(self, arrays: object) -> list[Launcher]:
-        if not isinstance(self._thread.launchers, list):
-            self._thread.launchers = []
-        return self._thread.launchers
-
-    def _choice(self, stream: int) -> Choice:
-        from . import choose
-
-        if self._thread.choice is None:
-            choice = choose.same_choice(self._call, self.device, self._options, self.backend, self.kernel, stream)
-            self._thread.choice = choice
-        return self._thread.choice
-
-    def _write_unchecked(self, stream: int) -> Callable[..., None]:
-        from . import launch, staging
-
-        choice = self._choice(stream)
-        fitted = staging.Staging(self._call, choice.route, *self._staging_arguments)
-        unchecked = launch.write_unchecked(self._call, choice.runner(self._call, fitted), fitted.workspace_bytes)
-        self._thread.unchecked = unchecked
-        return unchecked
 
     def __repr__(self) -> str:
         return f"<Plan {self._call.op.name} on {self.backend} ({self.kernel}): {self.reason}>"

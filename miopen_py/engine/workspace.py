@@ -14,6 +14,7 @@ from ..family.context import bytes_tensor
 from ..raw.binding import address
 from ..runtime import GPU
 from ..runtime.kernels import ALIGNMENT
+from ..runtime.memory import Memory
 from . import overlap
 
 SMALL_BYTES = 1 << 18  # to take this little from the pool costs more than to use it
@@ -54,28 +55,41 @@ class Lent:
     def _overlap_candidates(self) -> list[overlap.Pair]:
         return overlap.candidates((*self._tensors, bytes_tensor(self._nbytes)), [len(self._tensors)])
 
-    def address(self, workspace: Any, pointers: Sequence[int]) -> int:
+    def take(self, workspace: Any, pointers: Sequence[int]) -> tuple[int, tuple[Memory, ...]]:
+        """Its address; and its block, if work on it must be ordered. `pointers` are those of the operands."""
+        pointer = workspace if type(workspace) is int else self._address_of_array(workspace)
+        nbytes, device = self._nbytes, self._device
+        if not nbytes:
+            return pointer, ()
+        if pointer % ALIGNMENT:
+            raise self._too_small()
+        if not device.holds(pointer, pointer + nbytes - 1):
+            locate(bytes_tensor(nbytes), pointer, device)  # it raises, and says whose memory this is
+        for index, _, low, high in self._overlap_candidates:
+            if low < pointer - pointers[index] < high:
+                raise ShapeError("workspace overlaps an operand", "Pass separate memory.")
+        return pointer, (workspace._memory,) if isinstance(workspace, DeviceArray) else ()
+
+    def _too_small(self) -> ShapeError:
+        return ShapeError(
+            f"workspace must have {self._nbytes:,} bytes, aligned to {ALIGNMENT}", "See plan.workspace_bytes."
+        )
+
+    def _address_of_array(self, workspace: Any) -> int:
         try:
             holder = getattr(workspace, "data", workspace)  # CuPy keeps the address one level down
             is_tensor = hasattr(workspace, "data_ptr")
             pointer: int = workspace.data_ptr() if is_tensor else address(getattr(holder, "ptr", workspace))
         except TypeError:
             raise DTypeError(f"workspace must be a GPU array or a pointer, not {type(workspace).__name__}") from None
-        nbytes, device = self._nbytes, self._device
-        if not nbytes:
+        if not self._nbytes:
             return pointer
-        if getattr(workspace, "nbytes", nbytes) < nbytes or pointer % ALIGNMENT:
-            raise ShapeError(
-                f"workspace must have {nbytes:,} bytes, aligned to {ALIGNMENT}", "See plan.workspace_bytes."
-            )
+        if getattr(workspace, "nbytes", self._nbytes) < self._nbytes:
+            raise self._too_small()
         if isinstance(workspace, DeviceArray) and workspace._key[0].readonly:
             raise ShapeError("workspace is read-only", "Pass a writable array.")
         if hasattr(workspace, "shape") and has_gaps(workspace):
             raise ShapeError("workspace has gaps, or repeated or reversed elements", "Pass a packed array.")
-        if not device.holds(pointer, pointer + nbytes - 1):
-            locate(bytes_tensor(nbytes), pointer, device)  # it raises, and says whose memory this is
-        if any(low < pointer - pointers[i] < high for i, _, low, high in self._overlap_candidates):
-            raise ShapeError("workspace overlaps an operand", "Pass separate memory.")
         return pointer
 
 

@@ -3,7 +3,8 @@
 from typing import Any
 
 from ..errors import LibraryNotFoundError, MIOpenError
-from ..raw import binding, ffi, messages
+from ..raw import binding, ffi
+from ..raw.messages import explained
 from ..runtime.handle import c_call as c_call
 
 ONE, ZERO = ffi.new("float *", 1), ffi.new("float *", 0)  # MIOpen's alpha and beta
@@ -22,7 +23,7 @@ def answers_not_implemented(name: str, *arguments: Any) -> bool:
     """
     try:
         function = binding.symbol(name)
-        with messages.explained():
+        with explained():
             raise binding.failure(name, function(ffi.NULL, *(getattr(a, "native", a) for a in arguments)))
     except LibraryNotFoundError:
         return True

@@ -14,6 +14,7 @@ from .device import GPU, Kernel, Launch, run_compiler
 
 DEVICE_MEMORY = (2, 3)  # hipMemoryTypeDevice, hipMemoryTypeManaged
 NO_DEVICE = (35, 100, 101)  # hipErrorInsufficientDriver, hipErrorNoDevice, hipErrorInvalidDevice
+_POINTER_ATTRIBUTES = ffi.typeof("int[16]")  # a hipPointerAttribute_t, which starts with the memory's type and device
 _ALREADY_CURRENT = contextlib.nullcontext()
 
 
@@ -89,8 +90,21 @@ class AMD(GPU):
             raise self.failure("GetDevice", int(status))
         return int(ordinal)
 
+    def holds(self, first: int, last: int) -> bool:
+        """A plan asks this of every raw pointer on every call, so it is written out."""
+        attributes = ffi.new(_POINTER_ATTRIBUTES)
+        if not 0 < first <= last < 2**64:
+            return False
+        for pointer in (first, last):
+            if self._pointer_attributes(attributes, pointer):
+                self.clear_error()
+                return False
+            if attributes[0] not in DEVICE_MEMORY or attributes[1] != self.ordinal:
+                return False
+        return True
+
     def owner_of(self, pointer: int) -> int | None:
-        attributes = ffi.new("int[16]")  # a hipPointerAttribute_t, which starts with the memory's type and its device
+        attributes = ffi.new(_POINTER_ATTRIBUTES)
         if self._pointer_attributes(attributes, pointer):
             self.clear_error()
             return None

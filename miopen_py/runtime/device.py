@@ -15,6 +15,7 @@ OUT_OF_MEMORY, NOT_READY = 2, 600  # the same numbers for both vendors
 EVENT_WITHOUT_TIMING = 2
 RELAXED_CAPTURE = 2
 MAX_IDLE_EVENTS = 64
+_INT_POINTER = ffi.typeof("int *")
 LEGACY_STREAM, PER_THREAD_STREAM = 1, 2  # another name for the null stream, and a name for a stream in each thread
 
 
@@ -138,7 +139,7 @@ class GPU(Device, ABC):
 
     def current(self) -> contextlib.AbstractContextManager[None]:
         """Select this device for a block, then put back the one before."""
-        if self._process != os.getpid():
+        if self.guarded and self._process != os.getpid():
             raise forked()
         return self._select()
 
@@ -173,7 +174,7 @@ class GPU(Device, ABC):
     def capturing(self, stream: int) -> bool:
         if not stream:
             return False
-        answer = ffi.new("int *")
+        answer = ffi.new(_INT_POINTER)
         with self.current():
             if status := self._is_capturing(stream, answer):
                 raise self.failure("StreamIsCapturing", status)

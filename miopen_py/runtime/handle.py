@@ -133,11 +133,16 @@ def forget() -> None:
     _thread.for_ops.clear()
 
 
+def is_on(handle: Handle, stream: int) -> bool:
+    """Whether the handle is known to be on `stream`. Ask before each launch on any but the null stream."""
+    if handle.device.capturing(stream):
+        _captured.add(handle)
+    return stream == handle._known_stream
+
+
 @contextlib.contextmanager
 def on_stream(handle: Handle, stream: int) -> Iterator[None]:
     """Point the handle at `stream`. One that others hold too gets its own stream back afterwards."""
-    if handle.device.capturing(stream):
-        _captured.add(handle)
     shared = handle._known_stream == UNKNOWN_STREAM
     before = handle.stream if shared else handle._known_stream
     if before != stream:
@@ -156,7 +161,7 @@ def c_call(handle: Handle, name: str) -> Callable[..., None]:
     function, native = binding.symbol(name), handle.native
 
     def call(stream: int, *arguments: object) -> None:
-        if stream or handle._known_stream:  # unless both are the null stream, which cannot be captured
+        if (stream or handle._known_stream) and not is_on(handle, stream):
             with on_stream(handle, stream):
                 status = function(native, *arguments)
         else:

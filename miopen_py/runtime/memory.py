@@ -3,7 +3,7 @@
 import collections
 import contextlib
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from ..errors import DeviceError, OutOfMemoryError
 from .device import GPU, PER_THREAD_STREAM, Event
@@ -35,13 +35,20 @@ class Memory:
 
     def wait(self, device: GPU, stream: int, write: bool) -> None:
         """Make `stream` wait for the last writer and, if it will write, for the readers too."""
-        uses = {0: None} if self.uses is None else dict(self.uses)
+        uses = self.uses
+        if uses is not None and stream in uses and stream != PER_THREAD_STREAM and (len(uses) == 1 or not write):
+            return  # it has waited before
+        uses = {0: None} if uses is None else dict(uses)
         for position, (other, event) in enumerate(uses.items()):
             needed = other != stream and (write or (position == 0 and stream not in uses))
             if needed or other == PER_THREAD_STREAM:  # which may have been another thread's
                 (event or Event(device, 0)).block(stream)
 
     def note(self, stream: int, event: Event | None, write: bool) -> None:
+        uses = self.uses
+        if uses is not None and stream in uses and (not write or (stream and len(uses) == 1)):
+            uses[stream] = event  # a loop's usual case, in which nothing else changes
+            return
         if write:
             self.uses, self.home = {stream: event} if stream else None, stream
         elif stream or self.uses is not None:
@@ -175,24 +182,41 @@ def pool(device: GPU) -> Pool:
     return _pools.get(device) or _pools.setdefault(device, Pool(device))
 
 
-@contextlib.contextmanager
-def using(
-    device: GPU, stream: int, uses: Sequence[tuple[Memory, bool]], fresh: Sequence[Memory] = ()
-) -> Iterator[None]:
-    """Order the block's work on `stream` with other streams' work on the same memory.
+class using:
+    """Orders a block's work on `stream` with other streams' work on the same memory.
 
-    `uses` pairs each block with whether it is written. `fresh` are blocks just allocated for this work.
+    `read` and `written` are blocks that it uses. `fresh` are blocks that were just allocated for it.
     """
-    if device.capturing(stream):
-        pool(device).captured += fresh
-        yield
-        return
-    uses = [*uses, *((memory, True) for memory in fresh)]
-    for memory, write in uses:
-        memory.wait(device, stream, write)
-    try:
-        yield
-    finally:
-        event = Event(device, stream) if stream else None
-        for memory, write in uses:
-            memory.note(stream, event, write)
+
+    __slots__ = ("_device", "_fresh", "_read", "_stream", "_written")
+
+    def __init__(
+        self,
+        device: GPU,
+        stream: int,
+        read: Sequence[Memory] = (),
+        written: Sequence[Memory] = (),
+        fresh: Sequence[Memory] = (),
+    ) -> None:
+        self._device, self._stream, self._read, self._written, self._fresh = device, stream, read, written, fresh
+
+    def __enter__(self) -> None:
+        device, stream = self._device, self._stream
+        if device.capturing(stream):
+            pool(device).captured += self._fresh
+            self._read = self._written = ()
+            return
+        self._written = (*self._written, *self._fresh)
+        for memory in self._read:
+            memory.wait(device, stream, False)
+        for memory in self._written:
+            memory.wait(device, stream, True)
+
+    def __exit__(self, *exception: object) -> None:
+        if self._read or self._written:
+            stream = self._stream
+            event = Event(self._device, stream) if stream else None
+            for memory in self._read:
+                memory.note(stream, event, False)
+            for memory in self._written:
+                memory.note(stream, event, True)

@@ -9,7 +9,7 @@ from ...descriptors import ConvolutionDescriptor
 from ...errors import MIOpenError
 from ...family import Context, Runner, void
 from ...raw import binding, ffi
-from ...runtime.handle import c_call, on_stream
+from ...runtime.handle import c_call, is_on, on_stream
 from .problem import DATA, FORWARD, ROLES, WEIGHTS, Convolution
 
 MAX_SOLUTIONS = 64
@@ -118,16 +118,17 @@ class Finder:
         )
         handle, native, nbytes = self.handle, self.handle.native, size[0]
         arguments = ffi.new("miopenTensorArgument_t[3]", [[IDS[name]] for name in ROLES[self.problem.direction]])
-        words = memoryview(ffi.buffer(arguments)).cast("Q")  # each argument is an id, a descriptor and an address
+        words = memoryview(ffi.buffer(arguments)).cast("P")  # each argument is an id, a descriptor and an address
 
         def run(stream: int, a: int, b: int, bias: int, residual: int, out: int, workspace: int = 0) -> None:
             words[2], words[5], words[8] = a, b, out
-            if stream or handle._known_stream:
+            if (stream or handle._known_stream) and not is_on(handle, stream):
                 with on_stream(handle, stream):
                     status = launch(native, solution, 3, arguments, workspace, nbytes)
             else:
                 status = launch(native, solution, 3, arguments, workspace, nbytes)
             if status:
+                handle.device.clear_error()
                 raise binding.failure("miopenRunSolution", status)
 
         return Solution(run, nbytes)

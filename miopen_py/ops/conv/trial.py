@@ -55,7 +55,7 @@ def _passes(kernel: ModuleType, source: kernels.Source, call: Call, context: Con
     if nbytes := kernel.workspace_bytes(problem, device, source):
         arrays.append(allocator(bytes_tensor(nbytes), device)(stream)[0])
     run = kernel.runner(problem, device, source)
-    with memory.using(device, stream, [(array._memory, True) for array in arrays]):
+    with memory.using(device, stream, written=[array._memory for array in arrays]):
         run(stream, arrays[0].ptr, arrays[1].ptr, 0, 0, *(array.ptr for array in arrays[2:]))
         result = download(view_of(arrays[2]), stream)
     if exact:
