@@ -15,7 +15,7 @@ from ._ffi import ffi
 
 IOS = "St9basic_iosIcSt11char_traitsIcEE"  # std::ios, in the names that libstdc++ exports
 STREAMBUF = "St15basic_streambufIcSt11char_traitsIcEE"  # std::streambuf
-STREAMBUF_WORDS, VTABLE_WORDS, VTABLE_HEADER_WORDS = 32, 16, 2
+IOS_WORDS, STREAMBUF_WORDS, VTABLE_WORDS, VTABLE_HEADER_WORDS = 64, 32, 16, 2
 END_OF_FILE = -1
 
 
@@ -26,21 +26,16 @@ class Listener(Protocol):
         """Hear one write. Unless this returns True, the text goes on to stderr at once."""
 
 
-class _Thread(threading.local):
-    def __init__(self) -> None:
-        self.listeners: list[Listener] = []
-
-
 class Tap:
     """A `std::streambuf` whose `xsputn` and `overflow` are Python functions. It is in place only while one listens."""
 
     def __init__(self) -> None:
         cerr = ffi.cast("char *", _symbol("_ZSt4cerr"))
-        self._ios = cerr + ffi.cast("intptr_t **", cerr)[0][-3]  # the vtable holds the offset of the virtual base
-        self._get_buffer = ffi.cast("void *(*)(void *)", _symbol(f"_ZNK{IOS}5rdbufEv"))
-        self._set_buffer = ffi.cast("void(*)(void *, void *)", _symbol(f"_ZN{IOS}5rdbufEPSt15basic_streambufIcS1_E"))
-        self._sputn = ffi.cast("intptr_t(*)(void *, char *, intptr_t)", _symbol(f"_ZN{STREAMBUF}5sputnEPKcl"))
-        self._pubsync = ffi.cast("int(*)(void *)", _symbol(f"_ZN{STREAMBUF}7pubsyncEv"))
+        ios = cerr + ffi.cast("intptr_t **", cerr)[0][-3]  # the vtable holds the offset of the virtual base
+        field = ffi.cast("uintptr_t *", ios) + _buffer_field()
+        self._current = memoryview(ffi.buffer(field)).cast("P")  # the address that `std::cerr.rdbuf()` returns
+        self._sputn = ffi.cast("intptr_t(*)(uintptr_t, char *, intptr_t)", _symbol(f"_ZN{STREAMBUF}5sputnEPKcl"))
+        self._pubsync = ffi.cast("int(*)(uintptr_t)", _symbol(f"_ZN{STREAMBUF}7pubsyncEv"))
         self._overrides = {
             f"_ZN{STREAMBUF}6xsputnEPKcl": self._callback("intptr_t(void *, char *, intptr_t)", self._xsputn),
             f"_ZN{STREAMBUF}8overflowEi": self._callback("int(void *, int)", self._overflow),
@@ -51,24 +46,22 @@ class Tap:
         self._vtable, self._buffer = ffi.new("uintptr_t[]", methods), ffi.new("void *[]", STREAMBUF_WORDS)
         ffi.cast("void(*)(void *)", _symbol(f"_ZN{STREAMBUF}C2Ev"))(self._buffer)
         self._buffer[0] = self._vtable + VTABLE_HEADER_WORDS
-        self._original = self._get_buffer(self._ios)
-        self._thread = _Thread()
-        self._listeners: set[Listener] = set()  # of all threads
+        self._original = self._current[0]
+        self._address = int(ffi.cast("uintptr_t", self._buffer))
+        self._listeners: dict[Listener, int] = {}  # each with its thread, the innermost last
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))  # never freed: std::cerr is flushed after Python has ended
 
     def add(self, listener: Listener) -> None:
-        """Let it hear this thread's writes. A race with `remove` can only send a line to stderr unheard."""
-        self._listeners.add(listener)
-        if (current := self._get_buffer(self._ios)) != self._buffer:
+        """Let it hear this thread's writes. No C call comes between a test and a swap, so the GIL keeps them whole."""
+        self._listeners[listener] = threading.get_ident()
+        if (current := self._current[0]) != self._address:
             self._original = current
-            self._set_buffer(self._ios, self._buffer)
-        self._thread.listeners.append(listener)
+            self._current[0] = self._address
 
     def remove(self, listener: Listener) -> None:
-        self._thread.listeners.remove(listener)
-        self._listeners.discard(listener)
+        del self._listeners[listener]
         if not self._listeners:
-            self._set_buffer(self._ios, self._original)
+            self._current[0] = self._original
 
     def pass_on(self, text: bytes) -> None:
         if self._original:
@@ -85,9 +78,14 @@ class Tap:
         return 0
 
     def _write(self, text: bytes) -> None:
-        listeners = self._thread.listeners
-        if not (listeners and listeners[-1].keeps(text)):
+        listener = self._innermost()
+        if not (listener and listener.keeps(text)):
             self.pass_on(text)
+
+    def _innermost(self) -> Listener | None:
+        """This thread's latest listener."""
+        ours = [listener for listener, thread in self._listeners.copy().items() if thread == threading.get_ident()]
+        return ours[-1] if ours else None
 
     def _callback(self, signature: str, method: Callable[..., int]) -> Any:
         def call(*arguments: Any) -> int:
@@ -95,11 +93,17 @@ class Tap:
 
         def interrupted(kind: object, error: BaseException, traceback: TracebackType) -> int:
             """Ctrl-C during a C call is raised in the next Python code to run, which is `call`. Finish the write."""
-            for listener in self._thread.listeners[-1:]:
+            if listener := self._innermost():
                 listener.interruption = error
             return method(*traceback.tb_frame.f_locals["arguments"])
 
         return ffi.callback(signature, call, onerror=interrupted)
+
+
+def _buffer_field() -> int:
+    """Which word of a `std::ios` points to its buffer: the one that `rdbuf()` reads from a block of numbered words."""
+    rdbuf = ffi.cast("intptr_t(*)(void *)", _symbol(f"_ZNK{IOS}5rdbufEv"))
+    return int(rdbuf(ffi.new("intptr_t[]", list(range(IOS_WORDS)))))
 
 
 def _symbol(name: str) -> int:
