@@ -34,6 +34,10 @@ class ShapeError(Error, ValueError):
     """Shapes, strides or parameters do not make a valid problem."""
 
 
+class BadIndexError(ShapeError, IndexError):
+    """An index does not fit the array. Callers catch it as either base."""
+
+
 class OptionError(Error, ValueError):
     """An option, or the environment variable behind it, has no such value."""
 
@@ -59,12 +63,13 @@ class VerificationError(Error):
 
 
 class MIOpenError(Error, RuntimeError):
-    """The C function `function` returned `status`."""
+    """The C function `function` returned `status`. `cause` is MIOpen's own reason, or empty if it gave none."""
 
     def __init__(self, rule: str, function: str = "", status: int = 0) -> None:
         super().__init__(rule)
         self.function = function
         self.status = status
+        self.cause = ""
 
 
 def warn(message: str) -> None:

@@ -1,8 +1,9 @@
-"""Copies between two layouts on a GPU."""
+"""Copies between two layouts, or two dtypes, on a GPU."""
 
 import math
 
 from ..descriptors import TensorDescriptor
+from ..dtypes import DType
 from ..layouts import ceil_div
 from ..runtime import GPU, kernels
 from ..runtime.kernels import ALIGNMENT
@@ -38,3 +39,9 @@ def copier(device: GPU, source: TensorDescriptor, target: TensorDescriptor, misa
     shape, reads, writes = zip(*axes, *[(1, 0, 0)] * (MAX_AXES - len(axes)), strict=True)
     fields = {"count": count, "rank": len(axes), "shape": shape, "from": reads, "to": writes}
     return kernels.bind(device, variant, "copy_strided", ceil_div(count, 256), 256, **fields)
+
+
+def converter(device: GPU, source: DType, target: DType, count: int) -> kernels.Launch:
+    """`convert(stream, from, to)` for `count` packed elements."""
+    variant = kernels.source(__file__, "convert.hip", FROM=source.name, TO=target.name)
+    return kernels.bind(device, variant, "convert_packed", ceil_div(count, 1024), 256, count=count)

@@ -9,7 +9,7 @@ import numpy as np
 
 from .. import layouts
 from ..descriptors.tensor import TensorDescriptor, packed_like, same_elements
-from ..dtypes import DType
+from ..dtypes import DType, as_dtype
 from ..errors import DeviceError, DTypeError
 from ..layouts import Ints
 from ..raw import process
@@ -17,7 +17,7 @@ from ..raw.binding import address
 from ..runtime import CPU, GPU, Device, as_device, as_stream, gpu, memory, survey
 from ..runtime.device import Event
 from ..runtime.kernels import ALIGNMENT
-from . import dlpack
+from . import dlpack, indexing
 from .copy import copier
 from .view import Array, View, host_empty, of_numpy
 
@@ -44,8 +44,8 @@ def _form(descriptor: TensorDescriptor, device: Device, misalignment: int = 0, r
 class DeviceArray:
     """An array on a GPU or, where there is none, on the CPU. It has no arithmetic: it is for passing to ops.
 
-    Work on it is ordered across streams, and its memory returns to a pool. Make one with `asarray`, `empty` or
-    `from_pointer`.
+    Work on it is ordered across streams, and its memory returns to a pool. Make one with `asarray`, `empty`,
+    `zeros` or `from_pointer`.
     """
 
     __slots__ = ("__weakref__", "_key", "_memory")
@@ -60,6 +60,17 @@ class DeviceArray:
     def empty(shape: Sequence[int], dtype: object, layout: str | None = None, device: object = None) -> "DeviceArray":
         """An array whose elements are not set."""
         return allocator(TensorDescriptor(shape, dtype, layout=layout), as_device(device))(0)[0]
+
+    @staticmethod
+    def zeros(shape: Sequence[int], dtype: object, layout: str | None = None, device: object = None) -> "DeviceArray":
+        """An array of zeros."""
+        array = DeviceArray.empty(shape, dtype, layout, device)
+        if isinstance(array.device, GPU):
+            with array._using(0, write=True):
+                array.device.zero(array.ptr, array.nbytes, 0)
+        else:
+            view_of(array).as_numpy()[...] = 0
+        return array
 
     @staticmethod
     def from_pointer(
@@ -127,6 +138,43 @@ class DeviceArray:
         with self._using(0, write=False):
             return download(view_of(self), 0)
 
+    def reshape(self, *shape: int | Sequence[int]) -> "DeviceArray":
+        """The same elements, in row-major order, in another shape. One length may be -1.
+
+        As in NumPy, the result is a view where the strides allow one, and a copy otherwise.
+        """
+        lengths = indexing.resolve_shape(self.descriptor, shape)
+        if tensor := indexing.reshaped(self.descriptor, lengths):
+            return self._view(tensor)
+        contiguous = DeviceArray.empty(self.shape, self.dtype, device=self.device)
+        contiguous.copy_from(self)
+        return contiguous._view(TensorDescriptor(lengths, self.dtype))
+
+    def transpose(self, *axes: int | Sequence[int]) -> "DeviceArray":
+        """A view with the axes in this order. With none given, they are reversed."""
+        return self._view(indexing.transposed(self.descriptor, axes))
+
+    def __getitem__(self, index: indexing.Index | tuple[indexing.Index, ...]) -> "DeviceArray":
+        """A view, by NumPy's basic indexing: integers, slices, None and `...`."""
+        return self._view(*indexing.indexed(self.descriptor, index))
+
+    __iter__ = None  # or Python would take it for a sequence, and iterate through `__getitem__`
+
+    def astype(self, dtype: object) -> "DeviceArray":
+        """A packed copy in the same layout, converted as NumPy converts."""
+        from .assign import converted
+
+        return converted(self, as_dtype(dtype))
+
+    def copy_from(self, source: object) -> None:
+        """Set the elements from any array, list or number, on any device.
+
+        As in NumPy's `self[...] = source`, the source is broadcast and converted, and it may overlap this array.
+        """
+        from .assign import assign
+
+        assign(self, source)
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         if copy is False:
             raise ValueError("a DeviceArray reaches NumPy only as a copy")
@@ -176,6 +224,14 @@ class DeviceArray:
 
     def __repr__(self) -> str:
         return f"<DeviceArray {self.descriptor} on {self.device}>"
+
+    def _view(self, tensor: TensorDescriptor, offset: int = 0) -> "DeviceArray":
+        """Other elements of the same memory, from `offset` elements on. Both share one record of who is using it."""
+        pointer = self.ptr + offset * self.dtype.itemsize
+        array = object.__new__(DeviceArray)
+        array._key = _form(tensor, self.device, pointer % ALIGNMENT, self._key[0].readonly), pointer
+        array._memory = self._memory
+        return array
 
     def _using(self, stream: int, write: bool) -> contextlib.AbstractContextManager[None]:
         if not isinstance(self.device, GPU):
