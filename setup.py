@@ -1,5 +1,6 @@
 """The one build step: include/miopen.h becomes a cffi module, in ABI mode, which needs no compiler."""
 
+import re
 from pathlib import Path
 
 from cffi import FFI
@@ -7,14 +8,21 @@ from setuptools import setup
 from setuptools.command.build_py import build_py
 
 ROOT = Path(__file__).parent
+MODULE = ROOT / "miopen_py/raw/_ffi.py"  # in the source tree, so editable installs have it
 
 
 class BuildDeclarations(build_py):
     def run(self) -> None:
+        header, releases = (ROOT / "include/miopen.h").read_text(), (ROOT / "include/releases.txt").read_text()
         ffi = FFI()
-        ffi.cdef((ROOT / "include/miopen.h").read_text())
+        ffi.cdef(header)
         ffi.set_source("miopen_py.raw._ffi", None)
-        ffi.emit_python_code(str(ROOT / "miopen_py/raw/_ffi.py"))  # in the source tree, so editable installs have it
+        ffi.emit_python_code(str(MODULE))
+        # cffi drops the names of parameters, and `const`.
+        prototypes = {found[1]: found[0] for found in re.finditer(r"^[\w *]+ (miopen\w+)\(.*\)", header, re.MULTILINE)}
+        first_releases = dict(re.findall(r"^(miopen\w+) (\S+)$", releases, re.MULTILINE))
+        with MODULE.open("a") as module:
+            module.write(f"\nPROTOTYPES = {prototypes!r}\nFIRST_RELEASES = {first_releases!r}\n")
         super().run()
 
 

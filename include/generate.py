@@ -2,7 +2,8 @@
 
     python include/generate.py /opt/rocm/include/miopen/miopen.h > include/miopen.h
 
-Needs a C preprocessor (`cpp`). The beta API is included.
+Needs a C preprocessor (`cpp`). The beta API is included. Afterwards, add the new functions to releases.txt, set
+`DECLARED` and `RENUMBERED` in miopen_py/raw/binding.py, install the package again, and run stubs.py.
 """
 
 import re
@@ -14,6 +15,8 @@ from cffi import FFI
 
 PRELUDE = "typedef struct ihipStream_t* hipStream_t;"
 DEFINES = ["MIOPEN_BETA_API", "MIOPEN_BACKEND_HIP=1", "MIOPEN_EXPORT="]
+# Enumerators that MIOpen has renamed, and the earlier names, which programs still use.
+EARLIER_NAMES = {"miopenFloat8_fnuz": "miopenFloat8", "miopenBFloat8_fnuz": "miopenBFloat8"}
 
 
 def preprocess(header: str) -> str:
@@ -43,7 +46,12 @@ def declarations(text: str) -> list[str]:
 def with_values(enum: str, name: str, ffi: FFI) -> str:
     members = ffi.typeof(name).relements
     ordered = [re.match(r"\w+", item.strip())[0] for item in re.search(r"\{(.*?),? ?\}", enum)[1].split(",")]
-    return "".join(["typedef enum {\n", *(f"    {member} = {members[member]},\n" for member in ordered), f"}} {name};"])
+    lines = ["typedef enum {"]
+    for member in ordered:
+        if member in EARLIER_NAMES:
+            lines.append(f"    {EARLIER_NAMES[member]} = {members[member]},")
+        lines.append(f"    {member} = {members[member]},")
+    return "\n".join([*lines, f"}} {name};"])
 
 
 def generate(header: str) -> str:

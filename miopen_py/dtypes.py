@@ -18,6 +18,8 @@ class miopenDataType_t(enum.IntEnum):
     miopenFloat8 = 7
     miopenBFloat8 = 8
     miopenInt64 = 9
+    miopenFloat8_fnuz = 7  # their names after MIOpen 3.4
+    miopenBFloat8_fnuz = 8
 
 
 class DType(str, enum.Enum):

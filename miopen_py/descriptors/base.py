@@ -36,7 +36,7 @@ class Descriptor:
         return borrow(f"miopen{cls._kind}Descriptor_t", pointer)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in self.__dict__.items() if name != "native"}
+        return {name: value for name, value in self.__dict__.items() if name not in ("native", "layout")}  # caches
 
 
 def borrow(ctype: str, pointer: Any) -> Any:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar
 
 from .. import layouts, raw
@@ -80,7 +81,7 @@ class TensorDescriptor(Descriptor):
     def nbytes(self) -> int:
         return self.size * self.dtype.itemsize
 
-    @property
+    @cached_property
     def layout(self) -> str:
         """The axes in memory order, such as "NHWC"; for other ranks than 3 to 5, "contiguous" or "permuted".
 

@@ -1,8 +1,8 @@
-"""MIOpen's C API: every function, enum type and enumerator under its C name.
+"""MIOpen's C API: every function, type and enumerator under its C name.
 
-Functions keep C's argument order and raise MIOpenError on a bad status. A pointer parameter takes a descriptor, a
-Handle, a DeviceArray, a NumPy array (host memory), a list, None, an int, or a cffi, ctypes or hip-python pointer.
-`ffi` makes structs and out-parameters. As in C, a wrong pointer can end the process.
+A function takes C's arguments, in order or by name, and raises MIOpenError on a bad status. Out-parameters that are
+left out are returned. `help()` on a function shows its C prototype and what it returns. As in C, a wrong address can
+end the process, and streams are the caller's to order.
 """
 
 from typing import Any
@@ -11,14 +11,22 @@ from . import binding
 from ._ffi import ffi as ffi
 
 
+def _types() -> dict[str, Any]:
+    from . import objects, structs
+
+    return {**binding.enums(), **objects.CLASSES, **structs.CLASSES}
+
+
 def __getattr__(name: str) -> Any:
-    if not name.startswith("_"):
-        if name in binding.enums():
-            return globals().setdefault(name, binding.enums()[name])
-        if name in binding.functions():
-            return globals().setdefault(name, binding.bind(name))
+    """Everything is made on first use, to keep the import short."""
+    if name in binding.functions():
+        from .functions import bind
+
+        return globals().setdefault(name, bind(name))
+    if not name.islower() and name in (types := _types()):  # Python also asks here for a module that it is importing
+        return globals().setdefault(name, types[name])
     raise AttributeError(f"MIOpen {binding.dotted(binding.DECLARED)} declares no {name!r}")
 
 
 def __dir__() -> list[str]:
-    return ["ffi", *binding.enums(), *binding.functions()]
+    return ["ffi", *_types(), *binding.functions()]

@@ -1,27 +1,34 @@
-"""Turns the declarations into checked Python functions and IntEnums."""
+"""The loaded MIOpen as C sees it: its version, enums, bare functions and pointers."""
 
 import ctypes
 import enum
 import functools
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from ..dtypes import DType, miopenDataType_t
+from ..dtypes import miopenDataType_t
 from ..errors import MIOpenError, UnsupportedError
 from . import loader
-from ._ffi import ffi
+from ._ffi import FIRST_RELEASES, PROTOTYPES, ffi
 
 Version = tuple[int, int, int]
 
-DECLARED: Version = (3, 4, 0)  # the header that include/miopen.h was written from
+DECLARED: Version = (3, 5, 1)  # the header that include/miopen.h was written from
 
 # (enum, our values, the first MIOpen in which they mean what they mean to us). Builds of 3.3 differ among themselves.
 RENUMBERED = (
     ("miopenTensorArgumentId_t", range(4, 36), (3, 2, 0)),
     ("miopenTensorArgumentId_t", range(36, 62), (3, 4, 0)),
     ("miopenBackendDescriptorType_t", range(22, 32), (3, 3, 0)),
+)
+
+_CTYPES_POINTERS: tuple[type[Any], ...] = (
+    ctypes.c_void_p,
+    ctypes.Array,
+    ctypes._Pointer,
+    ctypes._CFuncPtr,  # type: ignore[attr-defined]
+    type(ctypes.byref(ctypes.c_int())),
 )
 
 
@@ -50,9 +57,24 @@ def enums() -> dict[str, Any]:
     return found
 
 
+def enumerator(kind: str, number: int) -> Any:
+    """The enumerator with this number, or the number if there is none: MIOpen's setters take any."""
+    try:
+        return enums()[kind](number)
+    except ValueError:
+        return number
+
+
 @functools.cache
 def functions() -> frozenset[str]:
-    return frozenset(dir(ffi.dlopen(None))) - enums().keys()
+    return frozenset(PROTOTYPES)
+
+
+def first_release(name: str) -> str:
+    """A sentence on the first MIOpen that is known to have a function."""
+    if name in FIRST_RELEASES:
+        return f"The first release known to have it is MIOpen {FIRST_RELEASES[name]}."
+    return "It is in MIOpen 3.0.0, the oldest release that is supported."
 
 
 def symbol(name: str) -> Any:
@@ -61,8 +83,7 @@ def symbol(name: str) -> Any:
         return getattr(loader.miopen().symbols, name)
     except (AttributeError, ffi.error):
         raise UnsupportedError(
-            f"{name} is not in MIOpen {dotted(version())} ({loader.miopen().path})",
-            f"It is declared by MIOpen {dotted(DECLARED)}.",
+            f"{name} is not in MIOpen {dotted(version())} ({loader.miopen().path})", first_release(name)
         ) from None
 
 
@@ -89,7 +110,7 @@ def address(value: Any) -> int:
         value = value.as_c_void_p()
     if isinstance(value, ctypes.Structure):
         return ctypes.addressof(value)
-    if isinstance(value, ctypes.c_void_p | ctypes.Array | ctypes._Pointer | type(ctypes.byref(ctypes.c_int()))):
+    if isinstance(value, _CTYPES_POINTERS):
         return ctypes.cast(value, ctypes.c_void_p).value or 0
     raise TypeError(f"expected a pointer (an int, or a cffi, ctypes or hip-python pointer), not {type(value).__name__}")
 
@@ -103,21 +124,7 @@ def object_address(value: Any) -> int:
     return address(value)
 
 
-def pointer(ctype: Any, value: Any) -> Any:
-    """`value` as something that cffi takes for a parameter of the pointer type `ctype`."""
-    value = getattr(value, "native", value)  # descriptors and handles
-    if isinstance(value, ffi.CData):
-        return ffi.cast(ctype, value) if ffi.typeof(value).cname == ctype.cname else value  # perhaps of another FFI
-    if isinstance(value, list | tuple):
-        return [getattr(item, "native", item) for item in value]
-    if isinstance(value, bytes):
-        return value
-    return ffi.cast(
-        ctype, value.ctypes.data if isinstance(value, np.ndarray) else address(getattr(value, "ptr", value))
-    )
-
-
-def _require_same_meaning(value: enum.IntEnum) -> None:
+def require_same_meaning(value: enum.IntEnum) -> None:
     for name, values, since in RENUMBERED:
         if type(value).__name__ == name and value in values and version() < since:
             raise UnsupportedError(
@@ -125,31 +132,3 @@ def _require_same_meaning(value: enum.IntEnum) -> None:
                 "which is loaded, that number means something else or nothing",
                 "Pass the value from that version's header as a plain int.",
             )
-
-
-def bind(name: str) -> Callable[..., Any]:
-    """A function that looks its symbol up when called, converts its arguments and checks the status."""
-
-    def call(*arguments: Any) -> Any:
-        function = symbol(name)
-        signature = ffi.typeof(function)
-        if len(arguments) != len(signature.args):
-            raise TypeError(f"{name} takes {len(signature.args)} arguments, not {len(arguments)}")
-        converted = []
-        for ctype, value in zip(signature.args, arguments, strict=True):
-            if ctype.kind in ("pointer", "function"):
-                value = pointer(ctype, value)
-            elif ctype.kind == "enum" and isinstance(value, enum.IntEnum):
-                _require_same_meaning(value)
-            elif ctype.cname == "miopenDataType_t" and isinstance(value, DType):
-                value = value.miopen
-            converted.append(value)
-        result = function(*converted)
-        if signature.result.kind == "pointer":
-            return ffi.string(result).decode()
-        if result:
-            raise failure(name, result)
-        return enums()["miopenStatusSuccess"]
-
-    call.__name__ = call.__qualname__ = name
-    return call

@@ -34,6 +34,7 @@ class explained:
         if isinstance(error, MIOpenError):
             if (cause := self._cause()) not in error.rule:
                 error.rule += f" ({cause})"
+                error.cause = error.cause or cause
             self._kept = _ERROR_LINE.sub(b"", self._kept)
         if self._kept:
             self._tap.pass_on(self._kept)

@@ -183,3 +183,14 @@ def number_of(name: str) -> int | None:
     """The number of a solver that is given by its name, as "solver 10" or as "10". None if the name is unknown."""
     digits = name.removeprefix("solver ")
     return int(digits) if digits.isdecimal() else _NUMBERS.get(name)
+
+
+class SolverId(int):
+    """A solver's number, which prints with the solver's name."""
+
+    @property
+    def name(self) -> str:
+        return name_of(self)
+
+    def __repr__(self) -> str:
+        return f"{self:d} ({NAMES.get(self, 'an unknown solver')})"

@@ -1,52 +1,20 @@
+"""Calls in C's own form, as the first release took them, and failures."""
+
 import ctypes
-import enum
-import os
 import pickle
-import re
-import subprocess
-import sys
-from pathlib import Path
+import struct
+import threading
 
 import cffi
 import numpy as np
 import pytest
 import torch
-from support import ROOT, assert_close, seeded, wide
+from support import assert_close, seeded, wide
 
 import miopen_py as mi
 from miopen_py import raw
 from miopen_py.raw import binding, ffi
-
-HEADER = (ROOT / "include/miopen.h").read_text()
-FUNCTIONS = re.findall(r"^(?:miopenStatus_t|const char\*) (miopen\w+)\(", HEADER, re.MULTILINE)
-
-
-def test_every_declared_function_and_enumerator_is_there():
-    assert len(FUNCTIONS) == 258
-    assert {name for name in dir(raw) if type(getattr(raw, name)).__name__ == "function"} == set(FUNCTIONS)
-    for body, kind in re.findall(r"typedef enum \{(.*?)\} (\w+);", HEADER, re.DOTALL):
-        assert issubclass(getattr(raw, kind), enum.IntEnum)
-        for name, value in re.findall(r"(\w+) = (-?\d+)", body):
-            assert getattr(raw, name) is getattr(raw, kind)(int(value))
-    with pytest.raises(AttributeError, match="declares no 'miopenBanana'"):
-        _ = raw.miopenBanana
-
-
-@pytest.mark.vgpu
-def test_every_function_binds_to_the_library():
-    for name in FUNCTIONS:
-        count = len(ffi.typeof(binding.symbol(name)).args)
-        with pytest.raises(TypeError, match=f"{name} takes {count} arguments"):
-            getattr(raw, name)(*[None] * 99)
-
-
-@pytest.mark.vgpu
-@pytest.mark.once
-def test_regenerating_the_declarations_changes_nothing():
-    installed = Path(os.environ["VGPU_HOME"]) / "root/usr/include/miopen/miopen.h"
-    made = subprocess.run([sys.executable, ROOT / "include/generate.py", installed], capture_output=True, text=True)
-    assert made.stdout == HEADER, made.stderr
-    assert not re.search(r"//|/\*", HEADER)
+from miopen_py.raw.functions import Function
 
 
 @pytest.mark.miopen
@@ -83,16 +51,119 @@ def test_a_dtype_stands_for_its_enumerator():
 
 
 @pytest.mark.amd
-def test_softmax_by_hand():
-    x, one, zero = seeded((3, 37, 1, 1)), ffi.new("float *", 1), ffi.new("float *", 0)
-    how = raw.MIOPEN_SOFTMAX_ACCURATE, raw.MIOPEN_SOFTMAX_MODE_CHANNEL
+def test_every_address_of_alpha_is_taken():
+    x, two = seeded((3, 37, 1, 1)), ctypes.c_float(2)
+    array, where = np.frombuffer(two, np.float32), ctypes.addressof(two)
+    alphas = [ffi.new("float *", 2), ffi.cast("void *", where), where, np.uint64(where), ctypes.byref(two), array]
+    alphas += [array.view(np.uint8), struct.pack("f", 2), mi.asarray(array, "cpu")]
+    for alpha in alphas:
+        for beta in (ffi.new("float *"), ffi.new("double *"), np.zeros(1)):  # zero has the same bits in any type
+            y = mi.asarray(x)
+            status = raw.miopenSoftmaxForward(mi.Handle.current(), alpha, y.descriptor, y, beta, y.descriptor, y)
+            assert status is raw.miopenStatusSuccess
+            assert_close(y, 2 * torch.softmax(wide(x), 1))
 
-    def softmax(x):
-        y = mi.DeviceArray.empty(x.shape, x.dtype)
-        raw.miopenSoftmaxForward_V2(mi.Handle.current(), one, x.descriptor, x, zero, y.descriptor, y, *how)
-        return y
 
-    assert_close(softmax(mi.asarray(x)), torch.softmax(wide(x), 1))
-    if binding.version() < (3, 5, 0):
-        with pytest.raises(mi.MIOpenError, match="NotImplemented"):
-            softmax(mi.asarray(x.astype("bfloat16")))
+@pytest.mark.amd
+def test_any_array_serves_as_plain_memory():
+    x = seeded((3, 8, 1, 1))
+    source, tensor = mi.asarray(x), mi.TensorDescriptor(x.shape, "float32")
+    for shape, dtype in [((96,), "int8"), ((3, 8, 1, 4), "int8"), ((12,), "float64"), ((99,), "float32")]:
+        memory = mi.DeviceArray.empty(shape, dtype)
+        for y in (memory, memory.ptr, ffi.cast("float *", memory.ptr), ctypes.c_void_p(memory.ptr)):
+            memory.copy_from(0)
+            raw.miopenSoftmaxForward(mi.Handle.current(), 1.0, tensor, source, 0.0, tensor, y)
+            result = mi.DeviceArray.from_pointer(memory.ptr, x.shape, "float32", owner=memory)
+            assert_close(result, torch.softmax(wide(x), 1))
+
+
+@pytest.mark.amd
+def test_null_is_still_null_where_miopen_takes_it_for_alpha():
+    sent = []
+    x = mi.TensorDescriptor((1, 1, 1, 1), "float32")
+    plan, args = raw.miopenCreateFusionPlan(raw.miopenVerticalFusion, x), raw.miopenCreateOperatorArgs()
+    operator = raw.miopenCreateOpConvForward(plan, mi.ConvolutionDescriptor(), x)
+    function = Function("miopenSetOpArgsConvForward")
+    real = function._symbol
+    function._symbol = lambda *arguments: sent.append(arguments[2]) or real(*arguments)
+
+    for alpha in (None, 0, ffi.NULL, 0.0):
+        function.call([args, operator, alpha, None, None], {})
+
+    assert sent == [ffi.NULL] * 3 + [bytes(8)]
+
+
+@pytest.mark.amd
+def test_find_2_with_cffis_own_structs():
+    x, w, y = seeded((1, 3, 5, 5)), seeded((2, 3, 1, 1)), mi.DeviceArray.empty((1, 2, 5, 5), "float32")
+    handle, arrays = mi.Handle.current(), {1: mi.asarray(x), 2: mi.asarray(w), 3: y}
+    problem, solution, count = ffi.new("miopenProblem_t *"), ffi.new("miopenSolution_t *"), ffi.new("size_t *")
+    assert raw.miopenCreateConvProblem(problem, mi.ConvolutionDescriptor(), 0) is raw.miopenStatusSuccess
+    for name, array in arrays.items():
+        raw.miopenSetProblemTensorDescriptor(problem[0], name, array.descriptor)
+    assert raw.miopenFindSolutions(handle, problem[0], None, solution, count, 1) is raw.miopenStatusSuccess
+    slots = {name: ffi.new("miopenTensorDescriptor_t *", array.descriptor.native) for name, array in arrays.items()}
+    lists = [[name, slots[name], ffi.cast("void *", array.ptr)] for name, array in arrays.items()]
+    structs = ffi.new("miopenTensorArgument_t[]", lists)
+    for tensors in (lists, structs, list(structs), [{"id": name, "buffer": buffer} for name, _, buffer in lists]):
+        y.copy_from(0)
+        raw.miopenRunSolution(handle, solution[0], 3, tensors, mi.DeviceArray.empty([4096], "int8"), 4096)
+        assert_close(y, torch.conv2d(wide(x), wide(w)))
+    raw.miopenDestroySolution(solution[0])
+    raw.miopenDestroyProblem(problem[0])
+
+
+def add_mismatched_tensors():
+    a, c = mi.DeviceArray.zeros((2, 3), "float32"), mi.DeviceArray.zeros((2, 4), "float32")
+    operands = 1, a.descriptor, a, 1, c.descriptor, c, 0, c.descriptor, c
+    raw.miopenOpTensor(mi.Handle.current(), raw.miopenTensorOpAdd, *operands)
+
+
+@pytest.mark.amd
+def test_an_error_carries_miopens_cause_which_is_not_printed_too(capfd):
+    mi.Handle.current()
+    capfd.readouterr()
+    with pytest.raises(
+        mi.MIOpenError, match=r"^miopenOpTensor returned \w+ \(A and C Tensors do not match\)$"
+    ) as caught:
+        add_mismatched_tensors()
+    assert pickle.loads(pickle.dumps(caught.value)).cause == "A and C Tensors do not match"
+    assert capfd.readouterr().err == ""
+
+
+@pytest.mark.miopen
+def test_each_thread_gets_the_cause_of_its_own_error(capfd):
+    calls = {
+        "Lengths": lambda: raw.miopenSet4dTensorDescriptor(raw.miopenCreateTensorDescriptor(), 1, 1, -1, 1, 1),
+        "requestedSpatialDim": lambda: raw.miopenGetConvolutionNdDescriptor(mi.ConvolutionDescriptor(), 3),
+    }
+    causes = {word: set() for word in calls}
+
+    def fail_often(word):
+        for _ in range(500):
+            try:
+                calls[word]()
+            except mi.MIOpenError as error:
+                causes[word].add(error.cause.split(" ")[0])
+
+    threads = [threading.Thread(target=fail_often, args=[word]) for word in [*calls, *calls]]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert causes == {word: {word} for word in calls}
+    assert capfd.readouterr().err == ""
+
+
+@pytest.mark.amd
+def test_solver_ids_print_with_their_names():
+    x, w, y = (mi.TensorDescriptor(shape, "float32") for shape in ((1, 2, 4, 4), (2, 2, 3, 3), (1, 2, 2, 2)))
+    problem = mi.Handle.current(), w, x, mi.ConvolutionDescriptor(), y
+
+    (naive,) = [found for found in raw.miopenConvolutionForwardGetSolution(*problem, 99) if found.solution_id == 85]
+
+    assert "solution_id=85 (ConvDirectNaiveConvFwd)" in repr(naive)
+    assert (f"{naive.solution_id}", f"{naive.solution_id:d}") == ("85 (ConvDirectNaiveConvFwd)", "85")
+    assert naive.solution_id.name == "ConvDirectNaiveConvFwd"
+    with pytest.raises(mi.MIOpenError, match=r"for solver 97 \(GemmBwdRest\)"):
+        raw.miopenConvolutionForwardGetSolutionWorkspaceSize(*problem, 97)

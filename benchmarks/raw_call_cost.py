@@ -1,0 +1,64 @@
+"""What a checked `mi.raw` call with objects adds to the bare cffi call with ready pointers.
+
+VGPU_SKIP_KERNELS=1 tests/vgpu/vgpu python benchmarks/raw_call_cost.py
+"""
+
+import functools
+import statistics
+import sys
+import timeit
+
+import miopen_py as mi
+from miopen_py import raw
+from miopen_py.raw import binding, ffi
+
+CALLS, ROUNDS = 500, 61
+MAX_ADDED_MICROSECONDS = 10
+
+
+def bare(value):
+    """The argument as the bare call needs it."""
+    if isinstance(value, mi.DeviceArray):
+        return ffi.cast("void *", value.ptr)
+    return ffi.new("float *", value) if isinstance(value, float) else getattr(value, "native", value)
+
+
+def compare(name, *arguments, bare_arguments=None):
+    """The two take turns, so that a busy spell of the machine hits both alike."""
+    checked = functools.partial(getattr(raw, name), *arguments)
+    unchecked = functools.partial(binding.symbol(name), *(bare_arguments or map(bare, arguments)))
+    checked()
+    assert unchecked() == 0
+    rounds = [[timeit.timeit(call, number=CALLS) / CALLS * 1e6 for call in (unchecked, checked)] for _ in range(ROUNDS)]
+    added = statistics.median(ours - theirs for theirs, ours in rounds)
+    print(f"{name:42} {statistics.median(theirs for theirs, _ in rounds):7.2f} us bare, {added:5.2f} us added")
+    return added
+
+
+def main():
+    handle, convolution = mi.Handle(), mi.ConvolutionDescriptor()
+    x, z, w, y, channels = (
+        mi.DeviceArray.zeros(shape, "float32")
+        for shape in ((2, 4, 8, 8), (2, 4, 8, 8), (6, 4, 3, 3), (2, 6, 6, 6), (1, 4, 1, 1))
+    )
+    X, Z, W, Y = ((array.descriptor, array) for array in (x, z, w, y))
+    size = raw.miopenConvolutionForwardGetWorkSpaceSize(handle, w.descriptor, x.descriptor, convolution, y.descriptor)
+    workspace = mi.DeviceArray.empty([size], "int8"), size
+    (best,) = raw.miopenFindConvolutionForwardAlgorithm(handle, *X, *W, convolution, *Y, 1, *workspace, False)
+    print(f"{x.device.name} ({x.device.arch}), MIOpen {binding.dotted(binding.version())}")
+
+    rank = [x.descriptor.native, ffi.new("int *")]
+    norm = (handle, raw.miopenBNSpatial, 1.0, 0.0, *X, *Z, channels.descriptor, *[channels] * 4)
+    added = [
+        compare("miopenGetTensorDescriptorSize", x.descriptor, bare_arguments=rank),
+        compare("miopenSoftmaxForward", handle, 1.0, *X, 0.0, *Z),
+        compare("miopenOpTensor", handle, raw.miopenTensorOpAdd, 1.0, *X, 1.0, *X, 0.0, *Z),
+        compare("miopenConvolutionForward", handle, 1.0, *X, *W, convolution, best.fwd_algo, 0.0, *Y, *workspace),
+        compare("miopenBatchNormalizationForwardInference", *norm, 1e-5, bare_arguments=[*map(bare, norm), 1e-5]),
+    ]
+    print(f"most added: {max(added):.2f} us (target: at most {MAX_ADDED_MICROSECONDS})")
+    return max(added) <= MAX_ADDED_MICROSECONDS
+
+
+if __name__ == "__main__":
+    sys.exit(not main())

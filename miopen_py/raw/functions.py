@@ -1,0 +1,205 @@
+"""Makes a Python function of each C function: it converts the arguments, checks the status and returns the results."""
+
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ..errors import DTypeError, Error, MIOpenError, ShapeError
+from . import binding, messages, objects, prototypes, results
+from ._ffi import ffi
+from .arguments import converter
+from .prototypes import Parameter, Prototype
+from .results import Result
+from .solvers import SolverId
+
+# These store addresses in their first argument. A later call replaces them if it has the same value for this parameter.
+STORING = {
+    "miopenSetAllocator": None,
+    "miopenSetDropoutDescriptor": None,
+    "miopenRestoreDropoutDescriptor": None,
+    "miopenSetRNNDescriptor_V2": None,
+    "miopenSetFindOptionPreallocatedWorkspace": None,
+    "miopenSetFindOptionPreallocatedTensor": "id",
+    "miopenBackendSetAttribute": "attributeName",
+    "miopenSetOpArgsConvForward": "convOp",
+    "miopenSetOpArgsBiasForward": "biasOp",
+    "miopenSetOpArgsActivBackward": "activBwdOp",
+    "miopenSetOpArgsBatchNormInference": "bnOp",
+    "miopenSetOpArgsBatchNormForward": "bnOp",
+    "miopenSetOpArgsBatchNormBackward": "bnOp",
+}
+BAD_ARGUMENT = (TypeError, OverflowError, ShapeError)
+LINE_LENGTH = 100  # in docstrings
+
+
+class _Returned:
+    """The default of an out-parameter."""
+
+    def __repr__(self) -> str:
+        return "<returned>"
+
+
+RETURNED = _Returned()
+
+
+class Function:
+    """One C function. Its symbol is looked up when it is called."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.prototype = prototypes.parse(name)
+        self._parameters = list(self.prototype.parameters.values())
+        self._inputs = [parameter.name for parameter in self.prototype.inputs]
+        self._results = {result.position: Result(self.prototype, result) for result in self.prototype.results}
+        self._returned: dict[tuple[int, ...], list[Result]] = {}  # by the positions that a call leaves out
+        converters = [(parameter.position, converter(self.prototype, parameter)) for parameter in self._parameters]
+        self._converters = [(position, convert) for position, convert in converters if convert]
+        self._destroys = name in objects.DESTRUCTORS.values()
+        self._success = binding.enums()["miopenStatusSuccess"]
+
+    def call(self, arguments: Sequence[Any], keywords: dict[str, Any]) -> Any:
+        if keywords or len(arguments) != len(self._parameters):
+            arguments = self._arrange(arguments, keywords)
+        for position in self._results:
+            if arguments[position] is RETURNED:
+                return self._call_for_results(list(arguments))
+        return self._invoke(arguments, list(arguments))
+
+    @functools.cached_property
+    def _symbol(self) -> Any:
+        return ffi.cast(self.prototype.ctype, binding.symbol(self.name))
+
+    def _arrange(self, arguments: Sequence[Any], keywords: dict[str, Any]) -> list[Any]:
+        """The arguments in C's order. A call with as many as there are inputs leaves out every out-parameter."""
+        if not keywords and len(arguments) == len(self._inputs):
+            arranged = list(arguments)
+            for position in self._results:
+                arranged.insert(position, RETURNED)
+            return arranged
+        names, inputs = list(self.prototype.parameters), self._inputs
+        count = len(arguments) + len(keywords)
+        if len(arguments) > len(names):
+            raise DTypeError(f"{self.name} takes {len(names)} arguments, not {count}", self.prototype.text)
+        only_inputs = count <= len(inputs) and keywords.keys() <= set(inputs)
+        given = dict(zip(inputs if only_inputs else names, arguments, strict=False))
+        for name in keywords:
+            if name not in names:
+                raise DTypeError(f"{self.name} has no parameter {name}", self.prototype.text)
+            if name in given:
+                raise DTypeError(f"{self.name} got two values for {name}", self.prototype.text)
+        given |= keywords
+        if missing := [name for name in inputs if name not in given]:
+            raise DTypeError(f"{self.name} is missing {', '.join(missing)}", self.prototype.text)
+        return [given.get(name, RETURNED) for name in names]
+
+    def _call_for_results(self, arguments: list[Any]) -> Any:
+        omitted = tuple([position for position in self._results if arguments[position] is RETURNED])
+        for position in omitted:
+            result = self._results[position]
+            try:
+                arguments[position] = result.allocate(arguments)
+            except BAD_ARGUMENT as error:
+                raise self._refusal(result.capacity or result.parameter, error) from None
+        converted = list(arguments)
+        self._invoke(arguments, converted)
+        if omitted not in self._returned:
+            returned = results.returned(self.prototype, [self._parameters[position] for position in omitted])
+            self._returned[omitted] = [self._results[parameter.position] for parameter in returned]
+        values = [result.read(arguments, converted) for result in self._returned[omitted]]
+        return values[0] if len(values) == 1 else tuple(values)
+
+    def _invoke(self, arguments: Sequence[Any], converted: list[Any]) -> Any:
+        """Make the C call. `converted` starts as a copy of the arguments, and ends as what MIOpen got."""
+        function = self._symbol
+        try:
+            for position, convert in self._converters:
+                converted[position] = convert(arguments[position], arguments)
+        except BAD_ARGUMENT as error:
+            raise self._refusal(self._parameters[position], error) from None
+        with messages.explained():
+            try:
+                status = function(*converted)
+            except BAD_ARGUMENT as error:  # cffi has refused one, and has not made the call
+                raise self._refusal(self._refused_by_cffi(converted), error) from None
+            if type(status) is not int:
+                return ffi.string(status).decode()
+            if status:
+                raise self._failure(status, arguments)
+        if self.name in STORING and isinstance(arguments[0], objects.Object):
+            slot = STORING[self.name]
+            key = converted[self.prototype.parameters[slot].position] if slot else None
+            objects.keep_alive(arguments[0], (self.name, key), arguments[1:])
+        elif self._destroys and isinstance(arguments[0], objects.Object):
+            objects.mark_destroyed(arguments[0])
+        return self._success
+
+    def _refused_by_cffi(self, converted: Sequence[Any]) -> Parameter:
+        """cffi does not say which argument it refused, so each is tried alone."""
+        for parameter, value in zip(self._parameters, converted, strict=True):
+            try:
+                if isinstance(value, list | bytes) and parameter.ctype.kind == "pointer":
+                    if parameter.ctype.item.kind != "void" or isinstance(value, list):
+                        ffi.new(ffi.getctype(parameter.ctype.item, "[]"), value)
+                else:
+                    ffi.new(ffi.getctype(parameter.ctype, "*"))[0] = value
+            except (TypeError, OverflowError, ValueError, ffi.error):
+                break
+        return parameter
+
+    def _refusal(self, parameter: Parameter, error: Exception) -> Error:
+        kind = DTypeError if isinstance(error, TypeError) else ShapeError
+        rule, hint = (error.rule, error.hint) if isinstance(error, Error) else (str(error), "")
+        return kind(f"{self.name}: {parameter.name} ({parameter.declared}): {rule}", hint)
+
+    def _failure(self, status: int, arguments: Sequence[Any]) -> MIOpenError:
+        error = binding.failure(self.name, status)
+        if solver := self.prototype.parameters.get("solution_id"):
+            error.rule += f" for solver {SolverId(arguments[solver.position])}"
+        return error
+
+
+def signature(prototype: Prototype) -> inspect.Signature:
+    """C's parameters. Python's signatures can give defaults only to the last ones."""
+    kind, trailing = inspect.Parameter.POSITIONAL_OR_KEYWORD, prototype.trailing_results
+    return inspect.Signature(
+        [
+            inspect.Parameter(name, kind, default=RETURNED if parameter in trailing else inspect.Parameter.empty)
+            for name, parameter in prototype.parameters.items()
+        ]
+    )
+
+
+def docstring(prototype: Prototype) -> str:
+    paragraphs = [_wrap(prototype.text)]
+    if prototype.results:
+        returned = ", ".join(result.name for result in results.returned(prototype, prototype.results))
+        inputs = ", ".join(parameter.name for parameter in prototype.inputs)
+        paragraphs.append("Without its out-parameters:\n" + _wrap(f"{returned} = {prototype.name}({inputs})"))
+    return "\n\n".join([*paragraphs, binding.first_release(prototype.name)])
+
+
+def _wrap(code: str) -> str:
+    """Break a long line, at commas only."""
+    first, *rest = code.split(", ")
+    lines = [first]
+    for item in rest:
+        if len(lines[-1]) + len(item) < LINE_LENGTH:
+            lines[-1] += f", {item}"
+        else:
+            lines[-1] += ","
+            lines.append(f"    {item}")
+    return "\n".join(lines)
+
+
+def bind(name: str) -> Callable[..., Any]:
+    function = Function(name)
+
+    def call(*arguments: Any, **keywords: Any) -> Any:
+        return function.call(arguments, keywords)
+
+    call.__name__ = call.__qualname__ = name
+    call.__module__, call.__doc__ = str(__package__), docstring(function.prototype)
+    call.__signature__ = signature(function.prototype)  # type: ignore[attr-defined]
+    call.__annotations__ = {}
+    return call

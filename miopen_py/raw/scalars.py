@@ -1,0 +1,140 @@
+"""`alpha` and `beta`: numbers that C passes as `void *`, in a type that depends on the function and on its tensors."""
+
+import ctypes
+import functools
+import struct
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..dtypes import DType
+from ..errors import DTypeError, ShapeError
+from . import pointers, process
+from ._ffi import ffi
+from .pointers import LOWEST_ADDRESS
+from .prototypes import Parameter, Prototype
+
+# These read a double if the tensor named is float64. All the others read a float even then, but for those below.
+DOUBLE_FOR_FLOAT64 = {
+    "miopenConvolutionForward": "yDesc",
+    "miopenConvolutionBackwardData": "dxDesc",
+    "miopenConvolutionBackwardWeights": "dwDesc",
+    "miopenReduceTensor": "aDesc",
+}
+IN_THE_TENSORS_TYPE = {"miopenSetTensor": "yDesc", "miopenScaleTensor": "yDesc", "miopenTransformTensor": "yDesc"}
+# Here a null pointer stands for 1, so the int 0 is taken for that address, and the number is written 0.0.
+NULL_MEANS_ONE = (
+    ("miopenSetOpArgsConvForward", "alpha"),
+    ("miopenConvolutionBiasActivationForward", "alpha1"),
+    ("miopenConvolutionBiasActivationForward", "alpha2"),
+)
+
+FLOAT32, FLOAT64 = DType.float32, DType.float64  # an enum's attributes are slow to look up
+_FLOAT, _DOUBLE = struct.Struct("=f4x"), struct.Struct("=d")  # 8 bytes, whichever type MIOpen or its logger reads
+_INTEGERS = (int, np.integer)
+_NUMPY_DTYPES = {ffi.typeof("float"): "f4", ffi.typeof("double"): "f8", ctypes.c_float: "f4", ctypes.c_double: "f8"}
+
+
+class Scalar:
+    """Converts the argument for one such parameter."""
+
+    def __init__(self, prototype: Prototype, parameter: Parameter) -> None:
+        tensor = DOUBLE_FOR_FLOAT64.get(prototype.name) or IN_THE_TENSORS_TYPE.get(prototype.name)
+        self._tensor_position = prototype.parameters[tensor].position if tensor else None
+        self._float_or_double = prototype.name in DOUBLE_FOR_FLOAT64
+        self._null_means_one = (prototype.name, parameter.name) in NULL_MEANS_ONE
+        # This one also reads the bytes as a float, to skip a multiplication by 1. For int8 it does nothing else.
+        self._is_transform = prototype.name == "miopenTransformTensor"
+
+    def convert(self, value: Any, arguments: Sequence[Any]) -> Any:
+        if type(value) is not float and not self._is_number(value):
+            return self._to_pointer(value, arguments)
+        position = self._tensor_position
+        # Asking MIOpen for the dtype is slow, and a TensorDescriptor can tell that it is not float64.
+        if position is None or (
+            self._float_or_double and getattr(arguments[position], "dtype", FLOAT64) is not FLOAT64
+        ):
+            return _encode(value, FLOAT32)
+        return _encode(value, self._dtype(arguments))
+
+    def _to_pointer(self, value: Any, arguments: Sequence[Any]) -> Any:
+        if isinstance(value, _INTEGERS):
+            _require_host_address(int(value))
+        elif (held := _held_numbers(value)) is not None:
+            self._require_readable(held, self._dtype(arguments))
+        try:
+            return pointers.to_buffer(value)
+        except TypeError:
+            raise DTypeError(f"expected a number or its address, not {type(value).__name__}") from None
+
+    def _is_number(self, value: Any) -> bool:
+        if isinstance(value, _INTEGERS):
+            return bool(value < LOWEST_ADDRESS and (value != 0 or not self._null_means_one))
+        return isinstance(value, float) or (isinstance(value, np.generic) and "float" in value.dtype.name)
+
+    def _dtype(self, arguments: Sequence[Any]) -> DType:
+        """The type that MIOpen will read."""
+        if self._tensor_position is None:
+            return FLOAT32
+        dtype = pointers.tensor_dtype(arguments[self._tensor_position])
+        if dtype is FLOAT64:
+            return dtype
+        if dtype is None or self._float_or_double or (self._is_transform and dtype is DType.int8):
+            return FLOAT32
+        return dtype
+
+    def _require_readable(self, array: np.ndarray[Any, Any], dtype: DType) -> None:
+        """An array of another dtype will do if it holds bare bits, or if MIOpen would still read the number meant."""
+        if array.nbytes >= dtype.itemsize:
+            if array.dtype == dtype.numpy:
+                return
+            bare_bits = array.dtype.kind in "iu" and (array.itemsize == 1 or array.itemsize == dtype.itemsize == 2)
+            zero = not any(array.tobytes()[: max(dtype.itemsize, array.itemsize)])
+            one = self._is_transform and array.dtype == np.float32 and array.flat[0] == 1
+            if bare_bits or zero or one:
+                return
+        raise DTypeError(
+            f"MIOpen reads one {dtype} here, but this holds {array.size} of {array.dtype}", "Pass a Python number."
+        )
+
+
+def _held_numbers(value: Any) -> np.ndarray[Any, Any] | None:
+    """What an array, or a pointer to floats or doubles, holds. None if its type does not tell."""
+    if isinstance(value, ffi.CData):
+        dtype = _NUMPY_DTYPES.get(getattr(ffi.typeof(value), "item", None))
+        return np.array([value[0]], dtype) if dtype and value else None
+    if isinstance(value, np.ndarray):
+        return value
+    if pointers.is_device_array(value):
+        pointers.require_on_host(value)
+        return np.asarray(value)
+    if isinstance(target := getattr(value, "_obj", None), ctypes.c_float | ctypes.c_double):  # from ctypes.byref
+        return np.array([target.value], type(target))
+    if isinstance(value, ctypes.Array | ctypes._Pointer) and value._type_ in _NUMPY_DTYPES and value:
+        return np.array([value[0]], value._type_)
+    return None
+
+
+def _encode(number: Any, dtype: DType) -> bytes:
+    try:
+        if dtype is FLOAT32:
+            return _FLOAT.pack(number)
+        if dtype is FLOAT64:
+            return _DOUBLE.pack(number)
+        if dtype.numpy.kind == "i":
+            if number != int(number):
+                raise ValueError
+            return int(number).to_bytes(dtype.itemsize, "little", signed=True).ljust(8, b"\0")
+        return np.array(float(number), dtype.numpy).tobytes().ljust(8, b"\0")
+    except (OverflowError, ValueError, struct.error):
+        raise ShapeError(f"{number!r} does not fit in {dtype}") from None
+
+
+@functools.lru_cache(maxsize=1024)
+def _require_host_address(address: int) -> None:
+    if address and not process.accessible(address, address + 1, write=False):
+        raise DTypeError(
+            f"an int from {LOWEST_ADDRESS} up is taken for an address, and {address} is none in host memory",
+            f"For the number, write {address}.0.",
+        )
