@@ -23,7 +23,14 @@ def bare(value):
     return ffi.new("float *", value) if isinstance(value, float) else getattr(value, "native", value)
 
 
-def compare(name, *arguments, bare_arguments=None):
+def created(array):
+    """The array after a descriptor from miopenCreateTensorDescriptor."""
+    tensor = raw.miopenCreateTensorDescriptor()
+    raw.miopenSetTensorDescriptor(tensor, array.dtype, array.ndim, array.shape, array.strides)
+    return tensor, array
+
+
+def compare(name, *arguments, bare_arguments=None, note=""):
     """The two take turns, so that a busy spell of the machine hits both alike."""
     checked = functools.partial(getattr(raw, name), *arguments)
     unchecked = functools.partial(binding.symbol(name), *(bare_arguments or map(bare, arguments)))
@@ -31,7 +38,7 @@ def compare(name, *arguments, bare_arguments=None):
     assert unchecked() == 0
     rounds = [[timeit.timeit(call, number=CALLS) / CALLS * 1e6 for call in (unchecked, checked)] for _ in range(ROUNDS)]
     added = statistics.median(ours - theirs for theirs, ours in rounds)
-    print(f"{name:42} {statistics.median(theirs for theirs, _ in rounds):7.2f} us bare, {added:5.2f} us added")
+    print(f"{name + note:52} {statistics.median(theirs for theirs, _ in rounds):7.2f} us bare, {added:5.2f} us added")
     return added
 
 
@@ -49,11 +56,16 @@ def main():
 
     rank = [x.descriptor.native, ffi.new("int *")]
     norm = (handle, raw.miopenBNSpatial, 1.0, 0.0, *X, *Z, channels.descriptor, *[channels] * 4)
+
+    def forward(X, W, Y):
+        return handle, 1.0, *X, *W, convolution, best.fwd_algo, 0.0, *Y, *workspace
+
     added = [
-        compare("miopenGetTensorDescriptorSize", x.descriptor, bare_arguments=rank),
+        compare("miopenGetTensorDescriptorSize", x.descriptor, bare_arguments=rank, note=", its result returned"),
         compare("miopenSoftmaxForward", handle, 1.0, *X, 0.0, *Z),
         compare("miopenOpTensor", handle, raw.miopenTensorOpAdd, 1.0, *X, 1.0, *X, 0.0, *Z),
-        compare("miopenConvolutionForward", handle, 1.0, *X, *W, convolution, best.fwd_algo, 0.0, *Y, *workspace),
+        compare("miopenConvolutionForward", *forward(X, W, Y)),
+        compare("miopenConvolutionForward", *forward(*map(created, (x, w, y))), note=", created descriptors"),
         compare("miopenBatchNormalizationForwardInference", *norm, 1e-5, bare_arguments=[*map(bare, norm), 1e-5]),
     ]
     print(f"most added: {max(added):.2f} us (target: at most {MAX_ADDED_MICROSECONDS})")

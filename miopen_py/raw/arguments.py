@@ -10,8 +10,9 @@ import numpy as np
 from .. import layouts
 from ..dtypes import DType, to_miopen_dtype
 from ..errors import DTypeError, ShapeError
-from . import binding, pointers
+from . import binding, pointers, tensors
 from ._ffi import ffi
+from .pointers import CData
 from .prototypes import Parameter, Prototype, Role, attribute_element
 from .scalars import Scalar
 from .structs import miopenTensorArgument_t
@@ -35,11 +36,9 @@ DESCRIBED_ELSEWHERE = ("buffer", "w", "x", "y", "layerParam", "layerBias")
 
 
 def converter(prototype: Prototype, parameter: Parameter) -> Converter | None:
-    """None for a plain number, which cffi checks by itself."""
+    """None for a plain number, which cffi checks by itself, and for an object, which the call converts directly."""
     ctype = parameter.ctype
     match parameter.role:
-        case Role.OBJECT:
-            return _object_converter(ctype)
         case Role.ADDRESS:
             return lambda value, arguments: pointers.to_pointer(ctype, value)
         case Role.SCALAR:
@@ -56,23 +55,13 @@ def converter(prototype: Prototype, parameter: Parameter) -> Converter | None:
 
 
 def _to_dtype(value: Any) -> Any:
-    return value if isinstance(value, int | np.integer | ffi.CData) else to_miopen_dtype(value)
+    return value if isinstance(value, int | np.integer | CData) else to_miopen_dtype(value)
 
 
 def _to_renumbered(value: Any) -> Any:
     if isinstance(value, enum.IntEnum):
         binding.require_same_meaning(value)
     return value
-
-
-def _object_converter(ctype: Any) -> Converter:
-    def convert(value: Any, arguments: Sequence[Any]) -> Any:
-        try:
-            return value.native
-        except AttributeError:
-            return pointers.to_object(ctype, value)
-
-    return convert
 
 
 def _device_converter(prototype: Prototype, parameter: Parameter) -> Converter:
@@ -87,8 +76,9 @@ def _device_converter(prototype: Prototype, parameter: Parameter) -> Converter:
         if tensor is None:
             return pointers.to_address(value)
         if position is not None:
-            if arguments[position] is not tensor:
-                _require_described(tensor, arguments[position])
+            given = arguments[position]
+            if given is not tensor and (tensors.dtype_of(given) is not tensor.dtype or tensor.layout == "strided"):
+                _require_described(tensor, given)
         elif not gaps_allowed and tensor.layout == "strided":
             raise ShapeError(f"MIOpen takes it to be packed, but the array is {tensor}", "Pass a packed copy.")
         return value.ptr
@@ -98,13 +88,12 @@ def _device_converter(prototype: Prototype, parameter: Parameter) -> Converter:
 
 def _require_described(array: Any, descriptor: Any) -> None:
     """Refuse an array that is clearly meant as the tensor, but is not as described. Any other is just memory."""
-    has_gaps = array.layout == "strided"
-    if array.dtype is getattr(descriptor, "dtype", None) and not has_gaps:
+    dtype, has_gaps = tensors.dtype_of(descriptor), array.layout == "strided"
+    if dtype is None or (not has_gaps and (array.dtype is dtype or array.dtype is DType.int8)):
         return
-    dtype = pointers.tensor_dtype(descriptor)
-    if dtype is None or (array.dtype in (dtype, DType.int8) and not has_gaps):
+    if has_gaps and array == descriptor:
         return
-    shape, strides = pointers.tensor_axes(descriptor)
+    shape, strides = tensors.axes_of(descriptor)
     if array.shape == shape and array.dtype not in (dtype, DType.int8):
         raise DTypeError(
             f"the array is {array.dtype}, but its descriptor says {dtype}",
@@ -128,7 +117,7 @@ def _host_converter(prototype: Prototype, parameter: Parameter) -> Converter:
     attribute_type = prototype.parameters.get("attributeType") if parameter.name == "arrayOfElements" else None
 
     def convert(value: Any, arguments: Sequence[Any]) -> Any:
-        if isinstance(value, ffi.CData):
+        if isinstance(value, CData):
             return pointers.to_pointer(parameter.ctype, value)  # cffi itself refuses other elements
         if not isinstance(value, list | tuple):
             converted = pointers.to_host_memory(parameter.ctype, value, written)
@@ -177,7 +166,7 @@ def _to_elements(element: Any, values: Sequence[Any]) -> list[Any]:
 
 def _to_tensor_argument(tensor: Any) -> Any:
     """cffi's initializer for a `miopenTensorArgument_t`. It owns the slot that the `descriptor` field points to."""
-    if isinstance(tensor, ffi.CData):
+    if isinstance(tensor, CData):
         return tensor
     names = miopenTensorArgument_t._fields
     if isinstance(tensor, list | tuple) and len(tensor) <= len(names):
@@ -185,7 +174,7 @@ def _to_tensor_argument(tensor: Any) -> Any:
     if not isinstance(tensor, Mapping) or tensor.keys() - set(names):
         raise DTypeError(f"expected a list of (id, descriptor, buffer), but one item is {tensor!r:.80}")
     descriptor = getattr(tensor.get("descriptor"), "native", tensor.get("descriptor"))
-    if isinstance(descriptor, ffi.CData) and ffi.typeof(descriptor) is pointers.TENSOR:
+    if isinstance(descriptor, CData) and ffi.typeof(descriptor) is pointers.TENSOR:
         slot = ffi.new("miopenTensorDescriptor_t *", descriptor)
     else:
         slot = pointers.to_object(ffi.typeof("miopenTensorDescriptor_t *"), descriptor)

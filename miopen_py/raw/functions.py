@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..errors import DTypeError, Error, MIOpenError, ShapeError
-from . import binding, messages, objects, prototypes, results
+from . import binding, messages, objects, pointers, prototypes, results, tensors
 from ._ffi import ffi
 from .arguments import converter
-from .prototypes import Parameter, Prototype
+from .prototypes import Parameter, Prototype, Role
 from .results import Result
 from .solvers import SolverId
 
@@ -44,7 +44,7 @@ RETURNED = _Returned()
 
 
 class Function:
-    """One C function. Its symbol is looked up when it is called."""
+    """One C function. Its symbol is looked up when it is first called."""
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -53,9 +53,11 @@ class Function:
         self._inputs = [parameter.name for parameter in self.prototype.inputs]
         self._results = {result.position: Result(self.prototype, result) for result in self.prototype.results}
         self._returned: dict[tuple[int, ...], list[Result]] = {}  # by the positions that a call leaves out
+        self._objects = [parameter.position for parameter in self._parameters if parameter.role is Role.OBJECT]
         converters = [(parameter.position, converter(self.prototype, parameter)) for parameter in self._parameters]
         self._converters = [(position, convert) for position, convert in converters if convert]
         self._destroys = name in objects.DESTRUCTORS.values()
+        self._writes_tensors = bool(tensors.WRITERS.match(name))
         self._success = binding.enums()["miopenStatusSuccess"]
 
     def call(self, arguments: Sequence[Any], keywords: dict[str, Any]) -> Any:
@@ -113,6 +115,11 @@ class Function:
         """Make the C call. `converted` starts as a copy of the arguments, and ends as what MIOpen got."""
         function = self._symbol
         try:
+            for position in self._objects:
+                try:
+                    converted[position] = arguments[position].native
+                except AttributeError:
+                    converted[position] = pointers.to_object(self._parameters[position].ctype, arguments[position])
             for position, convert in self._converters:
                 converted[position] = convert(arguments[position], arguments)
         except BAD_ARGUMENT as error:
@@ -126,6 +133,8 @@ class Function:
                 return ffi.string(status).decode()
             if status:
                 raise self._failure(status, arguments)
+        if self._writes_tensors:
+            tensors.forget_dtypes()
         if self.name in STORING and isinstance(arguments[0], objects.Object):
             slot = STORING[self.name]
             key = converted[self.prototype.parameters[slot].position] if slot else None
@@ -134,29 +143,35 @@ class Function:
             objects.mark_destroyed(arguments[0])
         return self._success
 
-    def _refused_by_cffi(self, converted: Sequence[Any]) -> Parameter:
+    def _refused_by_cffi(self, converted: Sequence[Any]) -> Parameter | None:
         """cffi does not say which argument it refused, so each is tried alone."""
-        for parameter, value in zip(self._parameters, converted, strict=True):
-            try:
-                if isinstance(value, list | bytes) and parameter.ctype.kind == "pointer":
-                    if parameter.ctype.item.kind != "void" or isinstance(value, list):
-                        ffi.new(ffi.getctype(parameter.ctype.item, "[]"), value)
-                else:
-                    ffi.new(ffi.getctype(parameter.ctype, "*"))[0] = value
-            except (TypeError, OverflowError, ValueError, ffi.error):
-                break
-        return parameter
+        pairs = zip(self._parameters, converted, strict=True)
+        return next((parameter for parameter, value in pairs if not _cffi_takes(parameter.ctype, value)), None)
 
-    def _refusal(self, parameter: Parameter, error: Exception) -> Error:
+    def _refusal(self, parameter: Parameter | None, error: Exception) -> Error:
         kind = DTypeError if isinstance(error, TypeError) else ShapeError
         rule, hint = (error.rule, error.hint) if isinstance(error, Error) else (str(error), "")
-        return kind(f"{self.name}: {parameter.name} ({parameter.declared}): {rule}", hint)
+        where = f"{self.name}: {parameter.name} ({parameter.declared})" if parameter else self.name
+        return kind(f"{where}: {rule}", hint)
 
     def _failure(self, status: int, arguments: Sequence[Any]) -> MIOpenError:
         error = binding.failure(self.name, status)
         if solver := self.prototype.parameters.get("solution_id"):
             error.rule += f" for solver {SolverId(arguments[solver.position])}"
         return error
+
+
+def _cffi_takes(ctype: Any, value: Any) -> bool:
+    if ctype is pointers.VOID_POINTER and isinstance(value, bytes):
+        return True
+    try:
+        if ctype.kind == "pointer" and isinstance(value, list | bytes):
+            ffi.new(ffi.getctype(ctype.item, "[]"), value)
+        else:
+            ffi.new(ffi.getctype(ctype, "*"))[0] = value
+    except (TypeError, OverflowError, ffi.error):
+        return False
+    return True
 
 
 def signature(prototype: Prototype) -> inspect.Signature:

@@ -10,19 +10,17 @@ from typing import Any
 import numpy as np
 
 from .. import layouts
-from ..dtypes import DType
 from ..errors import DTypeError, ShapeError
 from . import binding
 from ._ffi import ffi
 
+CData = ffi.CData
 VOID_POINTER = ffi.typeof("void *")
 TENSOR = ffi.typeof("miopenTensorDescriptor_t")
 LOWEST_ADDRESS = 65536  # Linux maps nothing below it
 
 _STREAM = ffi.typeof("hipStream_t")  # 1 and 2 name streams too
 _GRAPH_DESCRIPTOR = ffi.typeof("miopenBackendDescriptor_t")  # miopenBackendInitialize makes one in the caller's array
-_DTYPE_POINTER = ffi.typeof("miopenDataType_t *")
-DTYPES = {int(dtype.miopen): dtype for dtype in DType}
 _CTYPES_NUMBERS = (ctypes.c_int16, ctypes.c_int32, ctypes.c_int64, ctypes.c_uint64, ctypes.c_float, ctypes.c_double)
 _ELEMENT_DTYPES = {"float": "float32", "double": "float64", "_Bool": "bool"}
 
@@ -33,7 +31,7 @@ def is_device_array(value: Any) -> bool:
 
 def to_pointer(ctype: Any, value: Any) -> Any:
     """Any array, object or address as something that cffi takes for the pointer type `ctype`."""
-    if isinstance(value, ffi.CData):
+    if isinstance(value, CData):
         given = ffi.typeof(value)
         of_another_ffi = given is not ctype and given.cname == ctype.cname
         return ffi.cast(ctype, value) if of_another_ffi else value
@@ -50,7 +48,7 @@ def to_pointer(ctype: Any, value: Any) -> Any:
 
 def to_object(ctype: Any, value: Any) -> Any:
     """A handle, descriptor or stream. cffi itself refuses an object of another type."""
-    if isinstance(value, ffi.CData):
+    if isinstance(value, CData):
         return to_pointer(ctype, value)
     if (native := getattr(value, "native", None)) is not None:
         return native
@@ -63,12 +61,14 @@ def to_object(ctype: Any, value: Any) -> Any:
 
 def to_buffer(value: Any) -> Any:
     """Memory on either side, as a `void *`."""
-    if not isinstance(value, ffi.CData) and hasattr(value, "native"):
+    if not isinstance(value, CData) and hasattr(value, "native"):
         raise DTypeError(f"expected an array or an address, not a {type(value).__name__}")
     return to_pointer(VOID_POINTER, value)
 
 
 def to_address(value: Any) -> int:
+    if value is None or type(value) is int:
+        return binding.address(value)
     buffer = ffi.from_buffer(value) if isinstance(value, bytes) else to_buffer(value)
     if ffi.typeof(buffer).kind not in ("pointer", "array"):
         raise DTypeError(f"expected an array or an address, not {buffer!r}")
@@ -114,25 +114,3 @@ def _require_usable(contiguous: bool, read_only: bool) -> None:
 def _is_contiguous(shape: layouts.Ints, strides: layouts.Ints) -> bool:
     packed = layouts.packed_strides(shape, layouts.axis_order(len(shape)))
     return all(length <= 1 or a == b for length, a, b in zip(shape, strides, packed, strict=True))
-
-
-def tensor_dtype(descriptor: Any) -> DType | None:
-    """What MIOpen holds as a tensor descriptor's dtype. None for anything else, which the call will report."""
-    code = ffi.new(_DTYPE_POINTER)
-    try:
-        native = to_object(TENSOR, descriptor)
-        if not native or binding.symbol("miopenGetTensorDescriptor")(native, code, ffi.NULL, ffi.NULL):
-            return None
-    except (TypeError, ShapeError):
-        return None
-    return DTYPES.get(code[0])
-
-
-def tensor_axes(descriptor: Any) -> tuple[layouts.Ints, layouts.Ints]:
-    """What MIOpen holds as a tensor descriptor's shape and strides; both are empty for a null descriptor."""
-    native, rank = to_object(TENSOR, descriptor), ffi.new("int *")
-    if not native or binding.symbol("miopenGetTensorDescriptorSize")(native, rank):
-        return (), ()
-    shape, strides = ffi.new("int[]", rank[0]), ffi.new("int[]", rank[0])
-    binding.symbol("miopenGetTensorDescriptor")(native, ffi.NULL, shape, strides)
-    return tuple(shape), tuple(strides)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import layouts
-from . import binding, objects, pointers, structs
+from . import binding, objects, pointers, structs, tensors
 from ._ffi import ffi
 from .prototypes import Parameter, Prototype, attribute_element
 from .solvers import SolverId
@@ -106,7 +106,7 @@ def _array_of(element: str) -> Any:
 
 def _capacity(bound: Parameter, value: Any) -> int:
     if bound.ctype is pointers.TENSOR:
-        return len(pointers.tensor_axes(value)[0])
+        return len(tensors.axes_of(value)[0])
     if bound.ctype.kind == "pointer":
         size = ffi.new("size_t *")
         binding.symbol("miopenGetSolutionSize")(pointers.to_object(bound.ctype, value), size)
@@ -127,5 +127,5 @@ def _reader(element: str) -> Callable[[Any, object], Any]:
 
 
 def _padding_marker(memory: Any, data_type: int) -> float:
-    dtype = pointers.DTYPES[data_type]
+    dtype = tensors.DTYPES[data_type]
     return float(np.frombuffer(ffi.buffer(memory), dtype.numpy)[0])

@@ -10,9 +10,9 @@ import numpy as np
 
 from ..dtypes import DType
 from ..errors import DTypeError, ShapeError
-from . import pointers, process
+from . import pointers, process, tensors
 from ._ffi import ffi
-from .pointers import LOWEST_ADDRESS
+from .pointers import LOWEST_ADDRESS, CData
 from .prototypes import Parameter, Prototype
 
 # These read a double if the tensor named is float64. All the others read a float even then, but for those below.
@@ -32,6 +32,7 @@ NULL_MEANS_ONE = (
 
 FLOAT32, FLOAT64 = DType.float32, DType.float64  # an enum's attributes are slow to look up
 _FLOAT, _DOUBLE = struct.Struct("=f4x"), struct.Struct("=d")  # 8 bytes, whichever type MIOpen or its logger reads
+_FLOAT_POINTER = ffi.typeof("float *")
 _INTEGERS = (int, np.integer)
 _NUMPY_DTYPES = {ffi.typeof("float"): "f4", ffi.typeof("double"): "f8", ctypes.c_float: "f4", ctypes.c_double: "f8"}
 
@@ -42,27 +43,25 @@ class Scalar:
     def __init__(self, prototype: Prototype, parameter: Parameter) -> None:
         tensor = DOUBLE_FOR_FLOAT64.get(prototype.name) or IN_THE_TENSORS_TYPE.get(prototype.name)
         self._tensor_position = prototype.parameters[tensor].position if tensor else None
-        self._float_or_double = prototype.name in DOUBLE_FOR_FLOAT64
+        self._read_as = {dtype: _read_as(prototype.name, dtype) for dtype in DType} | {None: FLOAT32}
         self._null_means_one = (prototype.name, parameter.name) in NULL_MEANS_ONE
-        # This one also reads the bytes as a float, to skip a multiplication by 1. For int8 it does nothing else.
+        # This one first reads the bytes as a float, to skip a multiplication by 1.
         self._is_transform = prototype.name == "miopenTransformTensor"
 
     def convert(self, value: Any, arguments: Sequence[Any]) -> Any:
-        if type(value) is not float and not self._is_number(value):
-            return self._to_pointer(value, arguments)
         position = self._tensor_position
-        # Asking MIOpen for the dtype is slow, and a TensorDescriptor can tell that it is not float64.
-        if position is None or (
-            self._float_or_double and getattr(arguments[position], "dtype", FLOAT64) is not FLOAT64
-        ):
-            return _encode(value, FLOAT32)
-        return _encode(value, self._dtype(arguments))
+        dtype = FLOAT32 if position is None else self._read_as[tensors.dtype_of(arguments[position])]
+        if type(value) is float:
+            return _encode(value, dtype)
+        if isinstance(value, CData) and dtype is FLOAT32 and ffi.typeof(value) is _FLOAT_POINTER:
+            return value
+        return _encode(value, dtype) if self._is_number(value) else self._to_pointer(value, dtype)
 
-    def _to_pointer(self, value: Any, arguments: Sequence[Any]) -> Any:
+    def _to_pointer(self, value: Any, dtype: DType) -> Any:
         if isinstance(value, _INTEGERS):
             _require_host_address(int(value))
         elif (held := _held_numbers(value)) is not None:
-            self._require_readable(held, self._dtype(arguments))
+            self._require_readable(held, dtype)
         try:
             return pointers.to_buffer(value)
         except TypeError:
@@ -72,17 +71,6 @@ class Scalar:
         if isinstance(value, _INTEGERS):
             return bool(value < LOWEST_ADDRESS and (value != 0 or not self._null_means_one))
         return isinstance(value, float) or (isinstance(value, np.generic) and "float" in value.dtype.name)
-
-    def _dtype(self, arguments: Sequence[Any]) -> DType:
-        """The type that MIOpen will read."""
-        if self._tensor_position is None:
-            return FLOAT32
-        dtype = pointers.tensor_dtype(arguments[self._tensor_position])
-        if dtype is FLOAT64:
-            return dtype
-        if dtype is None or self._float_or_double or (self._is_transform and dtype is DType.int8):
-            return FLOAT32
-        return dtype
 
     def _require_readable(self, array: np.ndarray[Any, Any], dtype: DType) -> None:
         """An array of another dtype will do if it holds bare bits, or if MIOpen would still read the number meant."""
@@ -99,9 +87,18 @@ class Scalar:
         )
 
 
+def _read_as(function: str, dtype: DType) -> DType:
+    """The type in which a function reads its scalars, when its tensor has this dtype."""
+    if function in DOUBLE_FOR_FLOAT64:
+        return FLOAT64 if dtype is FLOAT64 else FLOAT32
+    if function in IN_THE_TENSORS_TYPE and (function, dtype) != ("miopenTransformTensor", DType.int8):
+        return dtype
+    return FLOAT32
+
+
 def _held_numbers(value: Any) -> np.ndarray[Any, Any] | None:
     """What an array, or a pointer to floats or doubles, holds. None if its type does not tell."""
-    if isinstance(value, ffi.CData):
+    if isinstance(value, CData):
         dtype = _NUMPY_DTYPES.get(getattr(ffi.typeof(value), "item", None))
         return np.array([value[0]], dtype) if dtype and value else None
     if isinstance(value, np.ndarray):

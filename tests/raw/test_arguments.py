@@ -183,6 +183,15 @@ class TestOnTheDevice:
         with pytest.raises(mi.DTypeError, match=f"reads one {dtype}"):
             reduce(np.ones(1, "float32" if dtype == "float64" else "float64"))
 
+    @pytest.mark.parametrize("make", [raw.miopenCreateTensorDescriptor, lambda: mi.TensorDescriptor((1,), "int8")])
+    def test_a_descriptor_that_is_set_again_is_read_again(self, make):
+        tensor = make()
+        for dtype in ("float32", "float16", "int32"):
+            y = mi.DeviceArray.zeros((2, 3), dtype)
+            raw.miopenSetTensorDescriptor(tensor.native, dtype, 2, y.shape, None)
+            raw.miopenSetTensor(mi.Handle.current(), tensor, y, 3)
+            assert (y.numpy() == 3).all()
+
     def test_a_tensor_op_on_float64_still_reads_floats(self):
         a, b = (mi.asarray(seeded((2, 3), "float64", seed=seed)) for seed in range(2))
         expected = 2 * wide(a) + wide(b) / 2
