@@ -123,8 +123,9 @@ def _encode(number: Any, dtype: DType) -> bytes:
             if number != int(number):
                 raise ValueError
             return int(number).to_bytes(dtype.itemsize, "little", signed=True).ljust(8, b"\0")
-        return np.array(float(number), dtype.numpy).tobytes().ljust(8, b"\0")
-    except (OverflowError, ValueError, struct.error):
+        with np.errstate(over="raise"):
+            return np.array(float(number), dtype.numpy).tobytes().ljust(8, b"\0")
+    except (ArithmeticError, ValueError, struct.error):
         raise ShapeError(f"{number!r} does not fit in {dtype}") from None
 
 

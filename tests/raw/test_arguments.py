@@ -204,10 +204,12 @@ class TestOnTheDevice:
         raw.miopenSetTensor(mi.Handle.current(), *described(y), value)
         np.testing.assert_array_equal(y.numpy(), np.full((2, 3), value, dtype))
 
-    @pytest.mark.parametrize("value", [1.5, 128, float("nan"), float("inf")])
-    def test_a_number_that_an_integer_tensor_cannot_hold_is_refused(self, value):
-        with pytest.raises(mi.ShapeError, match=r"alpha .* does not fit in int8"):
-            raw.miopenSetTensor(mi.Handle.current(), *described(mi.DeviceArray.zeros((2,), "int8")), value)
+    @pytest.mark.parametrize(
+        ("value", "dtype"), [(1.5, "int8"), (128, "int8"), (np.nan, "int32"), (np.inf, "int32"), (1e5, "float16")]
+    )
+    def test_a_number_that_the_tensor_cannot_hold_is_refused(self, value, dtype):
+        with pytest.raises(mi.ShapeError, match=f"alpha .* does not fit in {dtype}"):
+            raw.miopenSetTensor(mi.Handle.current(), *described(mi.DeviceArray.zeros((2,), dtype)), value)
 
     @pytest.mark.parametrize("dtype", ["float32", "float16"])
     @pytest.mark.parametrize(("alpha", "beta"), [(1, 0), (0.3, 0), (1, 0.7)])
