@@ -4,7 +4,6 @@ VGPU_SKIP_KERNELS=1 tests/vgpu/vgpu python benchmarks/raw_call_cost.py
 """
 
 import functools
-import statistics
 import sys
 import timeit
 
@@ -12,7 +11,7 @@ import miopen_py as mi
 from miopen_py import raw
 from miopen_py.raw import binding, ffi
 
-CALLS, ROUNDS = 500, 61
+CALLS, ROUNDS = 200, 501
 MAX_ADDED_MICROSECONDS = 10
 
 
@@ -31,14 +30,15 @@ def created(array):
 
 
 def compare(name, *arguments, bare_arguments=None, note=""):
-    """The two take turns, so that a busy spell of the machine hits both alike."""
+    """The two take turns. The fastest round of each counts, since other load can only add time."""
     checked = functools.partial(getattr(raw, name), *arguments)
     unchecked = functools.partial(binding.symbol(name), *(bare_arguments or map(bare, arguments)))
     checked()
     assert unchecked() == 0
     rounds = [[timeit.timeit(call, number=CALLS) / CALLS * 1e6 for call in (unchecked, checked)] for _ in range(ROUNDS)]
-    added = statistics.median(ours - theirs for theirs, ours in rounds)
-    print(f"{name + note:52} {statistics.median(theirs for theirs, _ in rounds):7.2f} us bare, {added:5.2f} us added")
+    bare_time, checked_time = (min(times) for times in zip(*rounds, strict=True))
+    added = checked_time - bare_time
+    print(f"{name + note:52} {bare_time:7.2f} us bare, {added:5.2f} us added")
     return added
 
 
