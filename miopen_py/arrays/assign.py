@@ -61,7 +61,7 @@ def _copy(source: DeviceArray, target: DeviceArray, stream: int) -> None:
 
 
 def _launch(kernel: kernels.Launch, device: GPU, stream: int, source: DeviceArray, target: DeviceArray) -> None:
-    with device.current(), memory.using(device, stream, [(source._memory, False), (target._memory, True)]):
+    with device.current(), memory.using(device, stream, read=[source._memory], written=[target._memory]):
         kernel(stream, source.ptr, target.ptr)
 
 

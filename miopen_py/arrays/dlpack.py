@@ -9,7 +9,7 @@ import numpy as np
 
 from ..descriptors import TensorDescriptor
 from ..errors import DeviceError, DTypeError
-from ..layouts import MAX_AXES
+from ..layouts import MAX_AXES, integers
 from ..runtime import CPU, LEGACY_STREAM, Device, gpu
 from .view import View
 
@@ -85,10 +85,11 @@ def device_of(device_type: int, ordinal: int | None) -> Device:
 
 def requested_device(dl_device: tuple[int, int]) -> Device:
     """The device that a consumer asks for an array on."""
-    if dl_device[0] not in DEVICE_TYPES.values():
-        raise BufferError(f"an array cannot be exported to DLPack device type {int(dl_device[0])}")
+    numbers = integers("dl_device", dl_device)
+    if len(numbers) != 2 or numbers[0] not in DEVICE_TYPES.values():
+        raise BufferError(f"an array cannot be exported to the DLPack device {numbers}")
     try:
-        return device_of(*dl_device)
+        return device_of(*numbers)
     except DeviceError as error:
         raise BufferError(error.rule) from None
 

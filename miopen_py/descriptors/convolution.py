@@ -6,7 +6,7 @@ from typing import Any
 
 from .. import raw
 from ..errors import ShapeError
-from ..layouts import Ints, is_sequence, per_axis
+from ..layouts import Ints, flag, is_sequence, per_axis
 from ..raw import ffi
 from .base import Descriptor
 
@@ -48,9 +48,9 @@ class ConvolutionDescriptor(Descriptor):
             stride=per_axis("stride", stride, axes, least=1),
             dilation=per_axis("dilation", dilation, axes, least=1),
             groups=per_axis("groups", groups, 1, least=1)[0],
-            transposed=bool(transposed),
+            transposed=flag("transposed", transposed),
             output_padding=per_axis("output_padding", output_padding, axes, least=0),
-            deterministic=bool(deterministic),
+            deterministic=flag("deterministic", deterministic),
         )
         if any(self.output_padding) and not transposed:
             raise ShapeError("only a transposed convolution has output_padding", "Pass transposed=True.")

@@ -9,7 +9,8 @@ import pytest
 from offline import tensor
 from support import ROOT
 
-from miopen_py.arrays.copy import copier
+from miopen_py import DType
+from miopen_py.arrays.copy import converter, copier
 from miopen_py.family.operation import FAMILIES
 
 ARCHS = ["gfx908", "gfx90a", "gfx942", "gfx950", "gfx1030", "gfx1100", "gfx1201"]
@@ -23,6 +24,8 @@ def bind_all(device):
         family.module("samples").bind_corrections(device)
     for channels in (3, 8):
         copier(device, tensor(2, channels, 8, 8), tensor(2, channels, 8, 8, layout="NHWC"))
+    converter(device, DType.float64, DType.float8_e4m3fnuz, 1000)
+    converter(device, DType.float8_e5m2fnuz, DType.bfloat16, 1000)
 
 
 @functools.cache
