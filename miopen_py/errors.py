@@ -72,6 +72,11 @@ class MIOpenError(Error, RuntimeError):
         self.cause = ""
 
 
+def is_out_of_memory(error: BaseException) -> bool:
+    """Ours, or a framework's allocator's: PyTorch's and CuPy's classes have the same name as ours."""
+    return type(error).__name__ == OutOfMemoryError.__name__
+
+
 def warn(message: str) -> None:
     """Issue a RuntimeWarning that points at the caller's code rather than ours."""
     package, frame, level = os.path.dirname(__file__) + os.sep, sys._getframe(), 1

@@ -16,6 +16,7 @@ Backend = Literal["auto", "miopen", "hip", "reference"]
 
 BACKENDS: tuple[str, ...] = get_args(Backend)
 VARIABLE = "MIOPEN_PY_BACKEND"
+CROSS_CHECK_VARIABLE = "MIOPEN_PY_CROSS_CHECK"
 
 
 class Options(NamedTuple):
@@ -27,6 +28,14 @@ class Options(NamedTuple):
     tf32: bool = False
     exclude: frozenset[str] = frozenset()
     handle: Handle | None = None
+    cross_check: bool | None = None
+
+    @property
+    def cross_checks(self) -> bool:
+        """Whether MIOpen is cross-checked, once the backend is settled."""
+        if self.cross_check is None:
+            return self.backend == "auto" and _cross_check_variable()
+        return self.backend == "auto" and self.cross_check
 
     def resolved(self, backend: object = None) -> "Options":
         """With the backend settled: the call's own, else this block's, else the environment's."""
@@ -55,6 +64,13 @@ def _backend(name: object) -> str:
     raise OptionError(f"{what} must be one of {', '.join(BACKENDS)}, not {name!r}")
 
 
+def _cross_check_variable() -> bool:
+    value = os.environ.get(CROSS_CHECK_VARIABLE, "").strip() or "1"
+    if value not in ("0", "1"):
+        raise OptionError(f"{CROSS_CHECK_VARIABLE} must be 0 or 1, not {value!r}")
+    return value == "1"
+
+
 def _switch(name: str, value: object) -> bool:
     if not isinstance(value, int | np.bool_):
         raise OptionError(f"{name} must be True or False, not {value!r}")
@@ -78,6 +94,7 @@ def options(
     tf32: bool | None = None,
     exclude: Iterable[str] | None = None,
     handle: Handle | None = None,
+    cross_check: bool | None = None,
 ) -> Iterator[None]:
     """Set options for this thread or asyncio task, for the length of a `with` block. Those left out keep their values.
 
@@ -90,11 +107,19 @@ def options(
         tf32: Allow float32 convolutions to round their operands to 10 bits of mantissa.
         exclude: The names, as in `plan.kernel`, of kernels and MIOpen solvers never to use.
         handle: Run MIOpen on this handle instead of the ops' own.
+        cross_check: Under "auto", compare MIOpen with our own kernel before it first serves a problem. It is on
+            unless MIOPEN_PY_CROSS_CHECK is 0.
 
     Raises:
         OptionError: An option has no such value.
     """
-    switches = {"tune": tune, "deterministic": deterministic, "verify": verify, "tf32": tf32}
+    switches = {
+        "tune": tune,
+        "deterministic": deterministic,
+        "verify": verify,
+        "tf32": tf32,
+        "cross_check": cross_check,
+    }
     changes: dict[str, Any] = {name: _switch(name, value) for name, value in switches.items() if value is not None}
     if backend is not None:
         changes["backend"] = _backend(backend)

@@ -5,7 +5,7 @@ import pytest
 import support
 import torch
 
-from miopen_py.engine import cache, checking
+from miopen_py.engine import cache, checking, verdicts
 
 NEEDS = {
     "gpu": ("any GPU, real or virtual", lambda: support.GPU is not None),
@@ -52,15 +52,17 @@ def pytest_runtest_setup(item):
 @pytest.fixture(autouse=True)
 def own_settings(monkeypatch, tmp_path):
     monkeypatch.delenv("MIOPEN_PY_BACKEND", raising=False)
+    monkeypatch.delenv("MIOPEN_PY_CROSS_CHECK", raising=False)
     monkeypatch.setenv("MIOPEN_PY_TUNING_FILE", str(tmp_path / "tuning.jsonl"))
+    monkeypatch.setenv("MIOPEN_PY_VERDICT_FILE", str(tmp_path / "verdicts.jsonl"))
 
 
 @pytest.fixture
 def cold():
     """No plans from other tests, and none left for them."""
-    cache.forget(), checking.forget()
+    cache.forget(), checking.forget(), verdicts.forget()
     yield
-    cache.forget(), checking.forget()
+    cache.forget(), checking.forget(), verdicts.forget()
 
 
 @pytest.fixture

@@ -11,6 +11,8 @@ from ..family import Call, samples
 from . import child, replay
 from .text import counted, indented, progress, table
 
+INEXACT = 'These are right on ordinary data, and not on extreme data. That is known, and backend="auto" avoids them.'
+
 
 def cases() -> Iterator[Call]:
     for style in samples.STYLES:
@@ -29,7 +31,8 @@ def check(calls: Sequence[Call], backends: Sequence[str]) -> tuple[str, bool]:
         if isinstance(outcome, child.Failure):
             outcome = [replay.Run(backend, verified=False, mismatch=outcome.cause)]
         for run in outcome:
-            counts[call.op.name][backend, {True: "right", False: "FAILED", None: "declined"}[run.verified]] += 1
+            how = "inexact" if run.inexact else {True: "right", False: "FAILED", None: "declined"}[run.verified]
+            counts[call.op.name][backend, how] += 1
             kernels[backend].update([run.kernel] if run.kernel else [])
             if run.mismatch:
                 failures.append(_failure(call, run))
@@ -40,6 +43,7 @@ def check(calls: Sequence[Call], backends: Sequence[str]) -> tuple[str, bool]:
     right = sum(tally[backend, "right"] for tally in counts.values() for backend in backends)
     sections = {
         "Results against the reference": table([("", *backends), *rows]),
+        "Inexact": INEXACT if any(tally["miopen", "inexact"] for tally in counts.values()) else "",
         "Kernels checked": table([(backend, "\n".join(sorted(names))) for backend, names in kernels.items()]),
         "Failures": "\n".join(failures),
     }

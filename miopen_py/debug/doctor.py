@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from .. import settings
-from ..engine import tuning
+from ..engine import tuning, verdicts
 from ..errors import Error, LibraryNotFoundError
 from ..family.text import printable
 from ..raw import binding, loader
-from ..runtime import files, survey
+from ..runtime import files, hip_binding, survey
 from ..version import __version__
 from .text import amount, indented, table
 
@@ -34,7 +34,7 @@ def diagnose() -> Diagnosis:
     faults: list[str] = []
     libraries, (devices, backends) = _libraries(faults), _devices(faults)
     try:
-        settings.Options().resolved()
+        settings.Options().resolved().cross_checks  # noqa: B018  (this reads the variables)
     except Error as error:
         faults.append(str(error))
     variables = [(name, value) for name, value in sorted(os.environ.items()) if name.startswith(VARIABLES)]
@@ -97,6 +97,8 @@ def _devices(faults: list[str]) -> tuple[list[Row], tuple[str, ...]]:
         with contextlib.suppress(LibraryNotFoundError):
             loader.miopen()
             backends = ("miopen", "hip")
+        with contextlib.suppress(Error):
+            rows += [("HIP binding", str(hip_binding.runtime())), ("hipRTC binding", str(hip_binding.compiler()))]
     return [*rows, ("compiler", gpus[0].compiler)], backends
 
 
@@ -107,6 +109,7 @@ def _folders(faults: list[str]) -> list[tuple[str, ...]]:
     places = {
         "our kernel cache": (files.cache_folder(), "MIOPEN_PY_CACHE_DIR"),
         "our tuning file": (tuning.path(), "MIOPEN_PY_TUNING_FILE"),
+        "our verdict file": (verdicts.FILE.path(), "MIOPEN_PY_VERDICT_FILE"),
         "MIOpen's user database": miopens("MIOPEN_USER_DB_PATH", "~/.config/miopen"),
         "MIOpen's kernel cache": miopens("MIOPEN_CUSTOM_CACHE_DIR", "~/.cache/miopen"),
     }

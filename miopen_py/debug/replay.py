@@ -8,23 +8,19 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from .. import settings
 from ..arrays import DeviceArray, asarray
 from ..arrays.view import Array
-from ..descriptors import TensorDescriptor
-from ..dtypes import FLOATS
-from ..engine import cache, reference, tuning
+from ..engine import cache, candidates, reference, tuning
 from ..engine.plan import Plan
 from ..errors import DeviceError, OutOfMemoryError, UnsupportedError
 from ..family import Call, Problem
 from ..runtime import CPU, GPU, Device, as_device, memory
 from ..runtime.device import Event
+from . import data
 from .report import traffic
 from .text import amount
 
-PERIOD = 1_000_003  # larger tensors repeat their values; a prime, so that no power-of-two slip lands on equal ones
 BUDGET_MS, MAX_REPEATS = 50, 50
 REFERENCE_BYTES = 32  # for each element: a float64 copy, and room for NumPy's temporaries
 
@@ -37,13 +33,7 @@ class Run(NamedTuple):
     ms: float | None = None
     verified: bool | None = None
     mismatch: str | None = None
-
-
-def seeded(tensor: TensorDescriptor, seed: int, positive: bool) -> Array:
-    """Values for a packed tensor, using little more memory than it does."""
-    values = np.random.default_rng(seed).uniform(0.5 if positive else -1, 1, min(tensor.size, PERIOD))
-    flat = np.resize((values if tensor.dtype in FLOATS else 8 * values).astype(tensor.dtype.numpy), tensor.size)
-    return np.ndarray(tensor.shape, flat.dtype, flat, strides=[stride * flat.itemsize for stride in tensor.strides])
+    inexact: str | None = None  # how a kernel that "auto" already avoids fails on extreme data
 
 
 def runs(call: Call, backend: str, verify: bool) -> list[Run]:
@@ -89,10 +79,7 @@ class _Bench:
         if verify or backend == "all" or self.device is CPU:
             on_host += REFERENCE_BYTES * sum(tensor.size for tensor in self.problem.tensors if tensor)
         _require_room(self.problem, self.device, on_host)
-        self.inputs = [
-            seeded(tensor, index, call.operands[index].name in self.problem.positive) if tensor else None
-            for index, tensor in enumerate(self.problem.inputs)
-        ]
+        self.inputs = data.inputs(call, data.ORDINARY)
 
     def each_kernel(self, backend: str) -> Iterator[Run]:
         seen: list[str] = []
@@ -110,21 +97,42 @@ class _Bench:
             yield run
 
     def run(self, backend: str) -> Run:
+        plan, run = self._on_ordinary_data(backend)
+        return self._on_harder_data(plan, run) if run.verified and plan.backend != "reference" else run
+
+    def _on_ordinary_data(self, backend: str) -> tuple[Plan, Run]:
         device = CPU if backend == "reference" else self.device
-        arrays = [None if a is None else asarray(a.copy("K") if device is CPU else a, device) for a in self.inputs]
+        arrays = _moved(self.inputs, device)
         plan, plan_ms = _planned(self.call, arrays, backend)
         named = self.call.by_operand(arrays)
         start = time.perf_counter()
         out = plan(**named)
-        ms, verified, mismatch = 1000 * (time.perf_counter() - start), None, None
+        run = Run(plan.backend, plan.kernel, plan.reason, plan_ms, 1000 * (time.perf_counter() - start))
         if self.verify:
-            everything: list[Any] = [*arrays, *(out if isinstance(out, tuple) else [out])]
-            results = [everything[index].numpy() for index in self.call.written]
-            mismatch = reference.disagreement(self.call, self.inputs, results)
-            verified = mismatch is None
+            mismatch = self._disagreement(self.inputs, arrays, out)
+            run = run._replace(verified=mismatch is None, mismatch=mismatch)
         if self.timed and isinstance(device, GPU):
-            ms = _milliseconds(device, lambda: plan(out=out, **named))
-        return Run(plan.backend, plan.kernel, plan.reason, plan_ms, ms, verified, mismatch)
+            run = run._replace(ms=_milliseconds(device, lambda: plan(out=out, **named)))
+        return plan, run
+
+    def _on_harder_data(self, plan: Plan, run: Run) -> Run:
+        for kind in data.KINDS[1:]:
+            inputs = data.inputs(self.call, kind)
+            arrays = _moved(inputs, self.device)
+            if how := self._disagreement(inputs, arrays, plan(**self.call.by_operand(arrays))):
+                is_known = plan.backend == "miopen" and candidates.is_inexact(self.call, self.device, plan.kernel)
+                if kind.extreme and is_known:
+                    return run._replace(inexact=f"with {kind.name}, {how}")
+                return run._replace(verified=False, mismatch=f"with {kind.name}, {how}")
+        return run
+
+    def _disagreement(self, inputs: list[Array | None], arrays: list[Any], out: Any) -> str | None:
+        everything = [*arrays, *(out if isinstance(out, tuple) else [out])]
+        return reference.disagreement(self.call, inputs, [everything[index].numpy() for index in self.call.written])
+
+
+def _moved(inputs: list[Array | None], device: Device) -> list[Any]:
+    return [None if array is None else asarray(array.copy("K") if device is CPU else array, device) for array in inputs]
 
 
 def _milliseconds(device: GPU, launch: Callable[[], DeviceArray]) -> float:

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 from ..errors import LibraryNotFoundError, MIOpenError, OutOfMemoryError, UnsupportedError, warn
 from ..family import Call, Case, Context, Declined, Route, Rule, Runner
-from ..family.rule import miopen_version
+from ..family.rule import miopen_is_installed, miopen_version
 from ..family.tensor_rules import rules_of
 from ..raw import binding, messages
 from ..runtime import GPU, Device, files, survey
 from ..settings import Options
-from . import reference, tuning
+from . import reference, tuning, verdicts
 from .staging import Staging
 
 ALLOC_FAILED, NOT_IMPLEMENTED, UNSUPPORTED_OP = 4, 6, 8  # MIOpen's statuses
@@ -81,6 +81,12 @@ def rules_that_hold(case: Case) -> tuple[Rule, ...]:
     return tuple(rule for rule in rules_of(case.call.op.family) if rule.remedy != "restate" and rule.holds(case))
 
 
+def is_inexact(call: Call, device: Device, kernel: str) -> bool:
+    """Whether a rule says that this route of MIOpen's is less accurate than PyTorch."""
+    rules = rules_that_hold(case_of(call, device))
+    return any(rule.effect == "inexact" and (not rule.kernels or rule.names(kernel)) for rule in rules)
+
+
 def objecting_rule(rules: Sequence[Rule], kernel: str | None, waived: Sequence[str] = ()) -> Rule | None:
     """The first that forbids one of MIOpen's routes; or with no `kernel`, all. `waived` effects do not count."""
     for rule in rules:
@@ -125,7 +131,8 @@ def _tuned(call: Call, context: Context, backends: Sequence[str]) -> Iterator[Ca
 def _of_ours(call: Call, context: Context) -> Iterator[Candidate]:
     for route in call.op.family.module("hip").routes(call.problem, context):
         if context.wanted in (None, route.name):
-            yield Candidate("hip", route, _against_options(call, route, context.options))
+            objection = _against_options(call, route, context.options) or _saved_verdict(call, "hip", route, context)
+            yield Candidate("hip", route, objection)
 
 
 def _of_miopen(call: Call, context: Context) -> Iterator[Candidate]:
@@ -138,7 +145,8 @@ def _of_miopen(call: Call, context: Context) -> Iterator[Candidate]:
     if rule := objecting_rule(context.rules, None, waived):
         yield Candidate("miopen", None, rule.sentence(case), rule)
         return
-    routes, offered = iter(call.op.family.module("miopen").routes(call.problem, context)), False
+    routes = iter(call.op.family.module("miopen").routes(call.problem, context))
+    offered: list[str] = []
     while True:
         try:
             with messages.explained():
@@ -150,13 +158,29 @@ def _of_miopen(call: Call, context: Context) -> Iterator[Candidate]:
             break
         if context.wanted not in (None, route.name):
             continue
-        offered, objection = True, _against_options(call, route, context.options)
-        if not objection and (rule := objecting_rule(context.rules, route.name, waived)):
-            yield Candidate("miopen", route, rule.sentence(case._replace(kernel=route.name)), rule)
+        objection = _against_options(call, route, context.options)
+        routed = case._replace(kernel=route.name, workspace_bytes=route.workspace_bytes, ranked_after=tuple(offered))
+        offered.append(route.name)
+        if not objection and (rule := objecting_rule(rules_that_hold(routed), route.name, waived)):
+            yield Candidate("miopen", route, rule.sentence(routed), rule)
         else:
-            yield Candidate("miopen", route, objection)
+            yield Candidate("miopen", route, objection or _saved_verdict(call, "miopen", route, context))
     if not offered:
         yield Candidate("miopen", None, "MIOpen has no solver for it")
+
+
+def _saved_verdict(call: Call, backend: str, route: Route, context: Context) -> str:
+    if context.device.kind != "rocm" or not context.options.cross_checks or not miopen_is_installed():
+        return ""
+    fault = verdicts.lookup(verdicts.key(call, route.name, context))
+    return found_wrong(call, backend, route.name, fault) if fault else ""
+
+
+def found_wrong(call: Call, backend: str, kernel: str, fault: str) -> str:
+    """The objection to a kernel that has failed the cross-check."""
+    command = call.driver_command
+    replay = f"`miopen-py run --verify --backend all {command}`" if command else f'verify=True and backend="{backend}"'
+    return f"{kernel} failed the cross-check ({fault}); to reproduce, use {replay}"
 
 
 def _unavailable(device: GPU) -> str | None:
@@ -190,6 +214,7 @@ def objection_from(error: MIOpenError | Declined, context: Context) -> str:
     """A failure while a route was listed or built, as an objection. One that is the device's is raised."""
     if isinstance(error, Declined):
         return str(error)
+    context.device.clear_error()
     # MIOpen's status is UnknownError for most failures, so only its own words tell these apart.
     if error.status == ALLOC_FAILED or re.search("out of memory|memory not available", error.rule, re.IGNORECASE):
         raise OutOfMemoryError(f"{context.device} has too little memory: {error.rule}") from error

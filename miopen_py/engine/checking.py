@@ -20,8 +20,7 @@ def trial(call: Call, route: Route, run: Runner, context: Context) -> None:
 
     A problem that a cache has dropped is not tried again, so planning it again never waits for the GPU.
     """
-    key = hash((call.problem, route.name, context.device))
-    if key in _passed:
+    if _key(call, route, context) in _passed:
         return
     tensors = route.tensors or call.problem.tensors
     with contextlib.ExitStack() as stack:
@@ -31,8 +30,16 @@ def trial(call: Call, route: Route, run: Runner, context: Context) -> None:
             arguments.append(stack.enter_context(_zeros(route.workspace_bytes, context)))
         run(context.stream, *arguments, *call.scalars)
         context.device.call("StreamSynchronize", context.stream)
+    count_as_tried(call, route, context)
+
+
+def _key(call: Call, route: Route, context: Context) -> int:
+    return hash((call.problem, route.name, context.device))
+
+
+def count_as_tried(call: Call, route: Route, context: Context) -> None:
     with _lock:
-        _passed[key] = None
+        _passed[_key(call, route, context)] = None
         if len(_passed) > MAX_TRIALS_REMEMBERED:
             del _passed[next(iter(_passed))]
 

@@ -6,12 +6,12 @@ import functools
 import logging
 from collections.abc import Iterator
 
-from ..errors import MIOpenError, OutOfMemoryError, warn
+from ..errors import MIOpenError, OutOfMemoryError, is_out_of_memory, warn
 from ..family import Call, Context, Declined, Route, Runner
 from ..raw import messages
 from ..runtime import GPU, Device, memory, survey
 from ..settings import Options
-from . import cache, checking, streams, tuning, verify
+from . import cache, checking, cross_check, streams, tuning, verify
 from .bind import Bound
 from .candidates import Candidate, candidates, first_surviving, objection_from
 from .staging import Staging
@@ -29,6 +29,9 @@ class Choice:
     reason: str
     run: Runner
     verifier: verify.Verifier | None = None
+    had_no_room: bool = False  # whether a call has failed to allocate its workspace
+    instead: "Choice | None" = None  # see `after_no_room`
+    is_instead: bool = False  # whether this is another choice's `instead`
 
     def runner(self, call: Call, staging: Staging) -> Runner:
         """For the tensors as they lie in `staging`."""
@@ -62,7 +65,7 @@ def choice_for(bound: Bound) -> Choice:
             cache.thread.choices.remove_where(lambda other: other[0] == call.problem)
             cache.thread.launchers = cache.Cache()
         cache.thread.choices.add(key, choice)
-    return choice
+    return after_no_room(bound, choice) if choice.had_no_room else choice
 
 
 def same_choice(call: Call, device: Device, options: Options, backend: str, kernel: str, stream: int) -> Choice:
@@ -76,12 +79,14 @@ def same_choice(call: Call, device: Device, options: Options, backend: str, kern
 
 def choose(call: Call, device: Device, options: Options, context: Context | None) -> Choice:
     try:
-        candidate, run = _built(call, device, options, context)
+        candidate, run = _built_with_room(call, device, options, context)
     except OutOfMemoryError as error:
-        if not (isinstance(error.__cause__, MIOpenError) and isinstance(device, GPU)):
+        if not (context and options.backend == "auto" and isinstance(error.__cause__, MIOpenError)):
             raise
-        memory.pool(device).trim()  # MIOpen allocates for itself, and the pool may hold what it needs
-        candidate, run = _built(call, device, options, context)
+        return ours_instead(call, context, f"MIOpen ran out of memory: {error.__cause__.rule}")
+    finally:
+        if context:
+            context.device.clear_error()  # MIOpen goes on after some of HIP's errors, and leaves them set
     assert candidate.route
     choice = Choice(device, candidate.backend, candidate.route, candidate.reason, run)
     if options.verify and isinstance(device, GPU) and choice.backend != "reference":
@@ -92,6 +97,35 @@ def choose(call: Call, device: Device, options: Options, context: Context | None
         tensors = ", ".join(f"{name} {t}" for name, t in zip(call.names, call.tensors, strict=True) if t)
         log.info("%s(%s) runs on %s (%s): %s", call.op.name, tensors, choice.backend, choice.route.name, choice.reason)
     return choice
+
+
+def ours_instead(call: Call, context: Context, reason: str) -> Choice:
+    """Our own kernel, for a problem that "auto" would have given to MIOpen."""
+    options = context.options._replace(backend="hip", tune=False)
+    choice = choose(call, context.device, options, dataclasses.replace(context, options=options))
+    choice.reason = "; ".join(filter(None, [reason, choice.route.note]))
+    return choice
+
+
+def after_no_room(bound: Bound, choice: Choice) -> Choice:
+    """The choice for calls that lend no workspace, once MIOpen's has failed to fit."""
+    if choice.instead is None:
+        with planning(bound) as context:
+            assert context
+            reason = f"{choice.route.name}'s workspace did not fit in free memory"
+            choice.instead = ours_instead(bound.call, context, reason)
+            choice.instead.is_instead = True
+    return choice.instead
+
+
+def _built_with_room(call: Call, device: Device, options: Options, context: Context | None) -> tuple[Candidate, Runner]:
+    try:
+        return _built(call, device, options, context)
+    except OutOfMemoryError as error:
+        if not (isinstance(error.__cause__, MIOpenError) and isinstance(device, GPU)):
+            raise
+        memory.pool(device).trim()  # MIOpen allocates for itself, and the pool may hold what it needs
+        return _built(call, device, options, context)
 
 
 @functools.cache
@@ -123,11 +157,17 @@ def _build(call: Call, candidate: Candidate, context: Context | None) -> Runner 
     try:
         with messages.explained() if candidate.backend == "miopen" else contextlib.nullcontext():
             run = route.build()
+            if candidate.backend == "miopen" and context.options.cross_checks and not call.problem.is_empty:
+                cross_check.require(call, route, run, context)
             if route.needs_trial:
                 checking.trial(call, route, run, context)
             return run
     except (Declined, MIOpenError) as error:
         return objection_from(error, context)
+    except Exception as error:
+        if is_out_of_memory(error) and candidate.backend == "miopen" and context.options.backend == "auto":
+            return f"there is too little free memory to try {route.name}"
+        raise
 
 
 def _race(call: Call, context: Context) -> tuple[Candidate, Runner] | None:

@@ -13,9 +13,10 @@ from ..arrays.view import Array, host_empty, of_numpy
 from ..runtime import CPU, GPU
 from . import launch, reference, streams
 from .bind import Bound
-from .choose import Choice
+from .choose import Choice, after_no_room
 from .launch import Launcher
 from .staging import Staging
+from .workspace import SMALL_BYTES, NoRoom, or_no_room
 
 MAX_LAUNCHERS = 16  # for one plan, or one op and shape: they differ in `out`, alignment, overlap or kind of array
 
@@ -37,17 +38,47 @@ def execute(
         if (results := launcher(*arguments)) is not None:
             return _as_callers_type(bound, results)
     overwritten = direct.validate()
-    launcher = _write(direct, choice_for(direct), overwritten)
-    launchers = launchers_for(direct.arrays)  # again, since tuning empties the cache
-    launchers[:] = [launcher, *launchers[: MAX_LAUNCHERS - 1]]
-    return _as_callers_type(bound, launcher(*arguments))
+    for _ in range(2):  # again if MIOpen's workspace does not fit, and then the choice is our own kernel
+        launcher = _write(direct, choice_for(direct), overwritten)
+        launchers = launchers_for(direct.arrays)  # anew, since tuning empties the cache
+        launchers[:] = [launcher, *launchers[: MAX_LAUNCHERS - 1]]
+        if (results := launcher(*arguments)) is not None:
+            break
+    return _as_callers_type(bound, results)
 
 
 def _write(bound: Bound, choice: Choice, overwritten: Sequence[int] = ()) -> Launcher:
     assert isinstance(bound.home, GPU)
     staging = Staging(bound.call, choice.route, bound.tensors, bound.pointers, overwritten)
     with streams.entered(bound.allocator, bound.home, bound.stream):
-        return launch.write(bound, choice.runner(bound.call, staging), staging.workspace_bytes)
+        run = choice.runner(bound.call, staging)
+        if choice.is_instead:
+            return _unless_lent(launch.write(bound, run, staging.workspace_bytes))
+        if choice.backend == "miopen" and bound.options.backend == "auto" and staging.workspace_bytes > SMALL_BYTES:
+            return _until_no_room(launch.write(bound, run, staging.workspace_bytes, or_no_room), choice)
+        return launch.write(bound, run, staging.workspace_bytes)
+
+
+def _until_no_room(launcher: Launcher, choice: Choice) -> Launcher:
+    """From the first time that the workspace cannot be allocated, it takes only calls that lend one."""
+
+    def guarded(arrays: tuple[Any, ...], out: Any, stream: Any, lent: Any, scalars: tuple[Any, ...]) -> Any:
+        if choice.had_no_room and lent is None:
+            return None
+        try:
+            return launcher(arrays, out, stream, lent, scalars)
+        except NoRoom:
+            choice.had_no_room = True
+            return None
+
+    return guarded
+
+
+def _unless_lent(launcher: Launcher) -> Launcher:
+    """A lent workspace has the size that MIOpen asked for, and stays MIOpen's."""
+    return lambda arrays, out, stream, lent, scalars: (
+        launcher(arrays, out, stream, lent, scalars) if lent is None else None
+    )
 
 
 def _from_host(bound: Bound, choice: Choice) -> tuple[Any, ...]:
@@ -73,7 +104,9 @@ def _on_gpu(bound: Bound, choice: Choice, inputs: Sequence[Array | None]) -> lis
             packed[...] = values
         copies.append(upload(of_numpy(packed), choice.device, bound.stream) if tensor else None)
     moved = bound.with_operands(copies)
-    results = _write(moved, choice)(moved.arrays, None, bound.stream, None, bound.call.scalars)
+    arguments = (moved.arrays, None, bound.stream, None, bound.call.scalars)
+    if (results := _write(moved, choice)(*arguments)) is None:
+        results = _write(moved, after_no_room(moved, choice))(*arguments)
     on_device: list[Any] = [*copies, *_as_tuple(results)]
     return [on_device[index].numpy() for index in bound.call.written]
 

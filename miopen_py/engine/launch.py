@@ -16,6 +16,7 @@ from ..runtime import GPU, memory
 from ..runtime.kernels import ALIGNMENT
 from . import overlap, streams, workspace
 from .bind import Bound
+from .workspace import Allocate
 
 # (arrays, out, stream, workspace, scalars) -> the results, or None
 Launcher = Callable[[tuple[Any, ...], Any, Any, Any, tuple[Any, ...]], Any]
@@ -50,8 +51,13 @@ def launch(arrays, out, stream, lent, scalars):
 """
 
 
-def write(bound: Bound, run: Runner, workspace_bytes: int) -> Launcher:
-    """A launcher for calls like this one, which is valid, and whose arrays are on a GPU and can be read directly."""
+def write(
+    bound: Bound, run: Runner, workspace_bytes: int, guard: Callable[[Allocate], Allocate] | None = None
+) -> Launcher:
+    """A launcher for calls like this one, which is valid, and whose arrays are on a GPU and can be read directly.
+
+    `guard` wraps the allocator of its workspace.
+    """
     call, device, adapter = bound.call, bound.home, bound.allocator
     assert isinstance(device, GPU)
     results = range(len(call.tensors), len(call.problem.tensors))
@@ -86,7 +92,8 @@ def write(bound: Bound, run: Runner, workspace_bytes: int) -> Launcher:
             in_new_device_arrays.append(index)
     allocate_workspace = usual_workspace = "pass"
     if workspace_bytes:
-        names["allocate_workspace"] = adapter.allocator(bytes_tensor(workspace_bytes), device)
+        allocate = adapter.allocator(bytes_tensor(workspace_bytes), device)
+        names["allocate_workspace"] = guard(allocate) if guard else allocate
         allocate_workspace = usual_workspace = "workspace, scratch = allocate_workspace(stream)"
     if in_our_pool and workspace_bytes:
         allocate_workspace += "; fresh_workspace = (workspace._memory,)"

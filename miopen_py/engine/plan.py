@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import threading
 from collections.abc import Callable, Sequence
@@ -93,7 +94,7 @@ class Plan:
         self._thread = _Thread(
             functools.partial(choose.same_choice, call, self.device, bound.options, self.backend, self.kernel)
         )
-        self._thread.choice = choice
+        self._thread.choice = dataclasses.replace(choice, is_instead=False)  # its own, whatever befalls the ops
 
     @functools.cached_property
     def driver_command(self) -> str | None:
@@ -168,9 +169,19 @@ class Plan:
         bound, thread = bind.bind(arguments, self._options, pointed_at=self._pointed_at), self._thread
         with bound.error_context():
             bound = self._as_planned(bound)
-            return execute.execute(
-                bound, arguments.stream, workspace, lambda _: thread.launchers, lambda _: thread.built(bound.stream)
-            )
+            choice_for = functools.partial(self._choice_for, lends=workspace is not None)
+            return execute.execute(bound, arguments.stream, workspace, lambda _: thread.launchers, choice_for)
+
+    def _choice_for(self, bound: Bound, lends: bool) -> Choice:
+        from .choose import after_no_room
+
+        choice = self._thread.built(bound.stream)
+        if lends or not choice.had_no_room:
+            return choice
+        ours = after_no_room(bound, choice)
+        self.backend, self.kernel = ours.backend, ours.route.name
+        self.reason = f"{ours.reason}; it still runs in `launch`, and when a workspace is lent"
+        return ours
 
     def _as_planned(self, bound: Bound) -> Bound:
         """The same with the planned call, or an error that says how it differs."""

@@ -15,7 +15,7 @@ import miopen_py as mi
 
 random = np.random.default_rng(0)
 
-def seeded(shape, dtype, strides, low=-1):
+def seeded(shape, dtype, strides, low=-0.5):
     array = np.ndarray(shape, dtype, strides=[s * np.dtype(dtype).itemsize for s in strides])
     array[...] = random.uniform(low, 1, shape) * (8 if "int" in dtype else 1)
     return array
@@ -49,7 +49,7 @@ def source(call: Call) -> str:
 
 def program(calls: Sequence[Call], options: Options) -> str:
     """A program that makes these calls on seeded data, and checks the results."""
-    changed = options._replace(verify=True, handle=None)._asdict()
+    changed = options._replace(verify=True, handle=None, cross_check=None)._asdict()
     settings = [
         f"{name}={sorted(value) if name == 'exclude' else value!r}"
         for name, value in changed.items()

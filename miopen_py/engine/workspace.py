@@ -2,13 +2,13 @@
 
 import functools
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..arrays import DeviceArray, view
 from ..arrays.device_array import allocator, locate
 from ..descriptors import TensorDescriptor
-from ..errors import DTypeError, ShapeError
+from ..errors import DTypeError, ShapeError, is_out_of_memory
 from ..family import Tensors
 from ..family.context import bytes_tensor
 from ..raw.binding import address
@@ -18,6 +18,26 @@ from ..runtime.memory import Memory
 from . import overlap
 
 SMALL_BYTES = 1 << 18  # to take this little from the pool costs more than to use it
+
+Allocate = Callable[[int], tuple[Any, int]]  # stream -> an array, and its address
+
+
+class NoRoom(Exception):
+    """A workspace could not be allocated, and nothing has been queued."""
+
+
+def or_no_room(allocate: Allocate) -> Allocate:
+    """The same allocator, but with an error that tells its failure from that of a result's."""
+
+    def attempt(stream: int) -> tuple[Any, int]:
+        try:
+            return allocate(stream)
+        except Exception as error:
+            if is_out_of_memory(error):
+                raise NoRoom from None
+            raise
+
+    return attempt
 
 
 class Small:

@@ -33,6 +33,11 @@ class Problem:
         return ()
 
     @property
+    def spreads_infinities(self) -> bool:
+        """Whether right kernels differ in where an infinity leaves NaN, by the order and the form of their sums."""
+        return False
+
+    @property
     def is_empty(self) -> bool:
         """Whether every output is empty or zero, whatever the data."""
         return not any(tensor.size for tensor in self.outputs)

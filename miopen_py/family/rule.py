@@ -22,7 +22,7 @@ Effect = Literal[
 ]
 Remedy = Literal[
     "avoid",  # another kernel runs
-    "correct",  # a launch of ours follows MIOpen's; the route finds the rule in its context
+    "correct",  # the route finds the rule in its context, and mends MIOpen's arguments or its result
     "restate",  # the ops always describe or copy the tensors so that it cannot arise; it is only ever a finding
 ]
 
@@ -57,6 +57,8 @@ class Case(NamedTuple):
     version: Version
     arch: str = ""  # empty if there is no AMD GPU
     kernel: str = ""  # the route in question, if there is one
+    workspace_bytes: int = 0  # that route's
+    ranked_after: tuple[str, ...] = ()  # the routes that MIOpen listed before it
 
     @property
     def problem(self) -> Any:
@@ -78,6 +80,7 @@ class Witness(NamedTuple):
     kernel: str | None = None  # the route to run, if not MIOpen's first
     arch: str = "gfx942"
     variables: Mapping[str, str] = {}  # of the environment
+    needs_system_database: bool = False
     versions: Versions = Versions()  # those in which this call shows it, if not all of the rule's
 
 
@@ -120,7 +123,7 @@ class Rule:
 
 
 @functools.cache  # or every report would search for an absent library again
-def _is_installed() -> bool:
+def miopen_is_installed() -> bool:
     try:
         return bool(binding.version())
     except LibraryNotFoundError:
@@ -128,4 +131,4 @@ def _is_installed() -> bool:
 
 
 def miopen_version() -> Version:
-    return binding.version() if _is_installed() else ASSUMED_VERSION
+    return binding.version() if miopen_is_installed() else ASSUMED_VERSION

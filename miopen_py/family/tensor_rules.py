@@ -10,6 +10,9 @@ from ..raw.binding import dotted
 from .operation import Family
 from .rule import Case, Effect, Rule, Witness
 
+MODEST_WORKSPACE_BYTES = 256 << 20
+MAX_WORKSPACE_RATIO = 2  # to the bytes of all the tensors
+
 
 def rules_of(family: Family) -> list[Rule]:
     """All that hold for a family, these first."""
@@ -85,6 +88,11 @@ def _too_large(case: Case) -> list[str]:
     return [f"{name} spans {span(t):,}" for name, t in case.tensors.items() if span(t) > layouts.INT_MAX]
 
 
+def _has_outsize_workspace(case: Case) -> bool:
+    tensor_bytes = sum(tensor.nbytes for tensor in case.tensors.values())
+    return case.workspace_bytes > max(MODEST_WORKSPACE_BYTES, MAX_WORKSPACE_RATIO * tensor_bytes)
+
+
 def _below_one(tensor: TensorDescriptor) -> bool:
     return any(number < 1 for number in (*tensor.shape, *tensor.strides))
 
@@ -149,6 +157,15 @@ RULES = [
         effect="wrong",
         code="overflow",
         fix="Split the batch, or use our kernels, which index with 64 bits.",
+    ),
+    Rule(
+        id="workspace-size",
+        message="some of MIOpen's solvers take a workspace that is far larger than the tensors",
+        details=lambda case: f"{case.kernel}'s workspace, {case.workspace_bytes:,} bytes, dwarfs the tensors",
+        effect="slow",
+        kernels=("",),  # any
+        applies=_has_outsize_workspace,
+        code=None,
     ),
     _about_tensors(
         _refused,

@@ -1,8 +1,11 @@
 """The loaded MIOpen as C sees it: its version, enums, bare functions and pointers."""
 
+import contextlib
 import ctypes
 import enum
 import functools
+import mmap
+import os
 from typing import Any
 
 import numpy as np
@@ -15,6 +18,7 @@ from ._ffi import FIRST_RELEASES, PROTOTYPES, ffi
 Version = tuple[int, int, int]
 
 DECLARED: Version = (3, 5, 1)  # the header that include/miopen.h was written from
+BUILD_ID_BYTES = 1 << 16  # a library starts with its linker's digest of all the rest
 
 # (enum, our values, the first MIOpen in which they mean what they mean to us). Builds of 3.3 differ among themselves.
 RENUMBERED = (
@@ -38,6 +42,29 @@ def version() -> Version:
     parts = ffi.new("size_t[3]")
     loader.miopen().symbols.miopenGetVersion(parts, parts + 1, parts + 2)
     return parts[0], parts[1], parts[2]
+
+
+@functools.cache
+def build() -> str:
+    """The version, and a digest of the files of MIOpen and its HIP runtime. Many builds share one version."""
+    import hashlib  # slow to import
+
+    digest = hashlib.sha256()
+    for library in (loader.miopen(), loader.hip_runtime()):
+        with contextlib.suppress(OSError), open(library.path, "rb") as file:  # it may have been removed since
+            digest.update(file.read(BUILD_ID_BYTES) + b"%d" % file.seek(0, os.SEEK_END))
+    return f"{dotted(version())} {digest.hexdigest()[:16]}"
+
+
+def contains(text: bytes) -> bool:
+    """Whether MIOpen's file, which holds the source of its kernels, has this text."""
+    with (
+        contextlib.suppress(OSError),
+        open(loader.miopen().path, "rb") as file,
+        mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content,
+    ):
+        return content.find(text) >= 0
+    return False
 
 
 def dotted(numbers: Version) -> str:

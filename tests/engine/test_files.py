@@ -249,7 +249,7 @@ def test_a_file_cut_short_anywhere_can_be_extended():
     for length in range(len(VERSION_1) + 1):
         tuning.path().write_text(VERSION_1[:length])
         tuning.store(KEY, ENTRY)
-        tuning._entries.cache_clear()
+        tuning.FILE.forget()
         assert tuning.lookup(KEY) == ENTRY
         assert tuning.lookup(old) == (("hip", "conv_plain", 0.0125) if length >= len(VERSION_1) - 1 else None)
 

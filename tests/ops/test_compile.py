@@ -11,6 +11,7 @@ from support import ROOT
 
 from miopen_py import DType
 from miopen_py.arrays.copy import converter, copier
+from miopen_py.engine import compare
 from miopen_py.family.operation import FAMILIES
 
 ARCHS = ["gfx908", "gfx90a", "gfx942", "gfx950", "gfx1030", "gfx1100", "gfx1201"]
@@ -24,6 +25,8 @@ def bind_all(device):
         family.module("samples").bind_corrections(device)
     for channels in (3, 8):
         copier(device, tensor(2, channels, 8, 8), tensor(2, channels, 8, 8, layout="NHWC"))
+    for dtype in ("bfloat16", "int32"):
+        compare.filler(device, tensor(1000, dtype=dtype), 0, 0, 1), compare.comparer(device, tensor(1000, dtype=dtype))
     converter(device, DType.float64, DType.float8_e4m3fnuz, 1000)
     converter(device, DType.float8_e5m2fnuz, DType.bfloat16, 1000)
 

@@ -10,6 +10,7 @@ from support import ROOT, python
 
 from miopen_py.family import tensor_rules
 from miopen_py.family.operation import FAMILIES
+from miopen_py.family.rule import miopen_version
 
 pytestmark = [pytest.mark.once, pytest.mark.release]
 
@@ -18,7 +19,8 @@ WITNESSED = [rule for rule in RULES if rule.witness]
 
 
 def machine(rule):
-    return rule.witness.arch, *rule.witness.variables.items()
+    database = [("VGPU_SYSTEM_DB", "1")] if rule.witness.needs_system_database else []
+    return rule.witness.arch, *rule.witness.variables.items(), *database
 
 
 @functools.cache
@@ -27,6 +29,7 @@ def outcomes(arch, *variables):
     ids = [rule.id for rule in WITNESSED if machine(rule) == (arch, *variables)]
     with tempfile.TemporaryDirectory() as folder:
         places = {"MIOPEN_USER_DB_PATH": folder, "MIOPEN_PY_TUNING_FILE": os.path.join(folder, "tuning.jsonl")}
+        places["MIOPEN_PY_CROSS_CHECK"] = "0"  # the rule alone must do
         done = python(ROOT / "tests/ops/witness.py", *ids, env={"VGPU_ARCH": arch, **dict(variables), **places})
     return dict(zip(ids, map(json.loads, done.stdout.splitlines()), strict=True))
 
@@ -38,11 +41,15 @@ def test_ids_are_distinct():
 @pytest.mark.vgpu
 @pytest.mark.parametrize("rule", WITNESSED, ids=lambda rule: rule.id)
 def test_the_witness_is_right_with_its_rule_and_shows_the_fault_without(rule):
+    if not rule.witness.versions.include(miopen_version()):
+        pytest.skip("this release of MIOpen does not show it")
     kept, lifted = outcomes(*machine(rule))[rule.id]
     if kept["outcome"] == "absent":
         pytest.skip("this release of MIOpen does not show it")
     assert kept["outcome"] == "right", kept
-    if rule.effect == "slow":
+    if rule.effect == "slow" and not rule.kernels:
+        assert (kept["backend"], lifted["backend"]) == ("hip", "miopen"), (kept, lifted)
+    elif rule.effect == "slow":
         assert rule.names(lifted["kernel"]) and not rule.names(kept["kernel"]), (kept, lifted)
     else:
         assert lifted["outcome"] == {"inexact": "wrong"}.get(rule.effect, rule.effect), lifted

@@ -65,7 +65,12 @@ def outcome(job):
     results = plan(**call.by_operand(inputs))
     results = [*(results if isinstance(results, tuple) else [results]), *(inputs[index] for index in call.updated)]
     right = all(map(is_right, results, expected))
-    return {"outcome": "right" if right else "wrong", "kernel": plan.kernel, "reason": plan.reason}
+    return {
+        "outcome": "right" if right else "wrong",
+        "backend": plan.backend,
+        "kernel": plan.kernel,
+        "reason": plan.reason,
+    }
 
 
 if __name__ == "__main__":

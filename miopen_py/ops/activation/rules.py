@@ -7,11 +7,14 @@ from ...descriptors import ActivationDescriptor, TensorDescriptor
 from ...descriptors.activation import MODES
 from ...dtypes import DType
 from ...family import ONE, ZERO, Case, Rule, Witness, answers_not_implemented, call_of, tensor_rules, void
+from ...family.rule import miopen_is_installed
+from ...raw import binding
 from . import activation, activation_backward
 
 # The kinds that are PyTorch's for every input. For the rest, see `doubtful` in activation.hip.
 RIGHT_BACKWARD = ("identity", "sigmoid", "tanh", "leaky_relu")
 RIGHT_FORWARD = (*RIGHT_BACKWARD, "abs", "softplus")
+EXPONENTIAL = ("sigmoid", "tanh", "softplus", "elu")
 
 _FLOATS, _HALVES = TensorDescriptor((8,), "float32"), TensorDescriptor((8,), "float16")
 
@@ -20,6 +23,14 @@ _FLOATS, _HALVES = TensorDescriptor((8,), "float32"), TensorDescriptor((8,), "fl
 def _lacks_bfloat16() -> bool:
     relu, tensor = ActivationDescriptor("relu"), TensorDescriptor((1, 1, 1, 1), DType.bfloat16)
     return answers_not_implemented("miopenActivationForward", relu, ONE, tensor, void(0), ZERO, tensor, void(0))
+
+
+@functools.cache
+def _has_working_clamp() -> bool:
+    """MIOpen carries its kernels' source. In some builds, the clamp calls a function that is not there."""
+    if not miopen_is_installed():
+        return False
+    return binding.contains(b"ActivationFunction_Clamp") and not binding.contains(b"ActivationFunction_ClampU(n,")
 
 
 def _kind(case: Case) -> str:
@@ -52,10 +63,10 @@ ZERO_TANH = Rule(
 RULES = [
     Rule(
         id="activation-kind",
-        message="MIOpen has no GELU or SiLU, and no clamp before 3.5",
-        details=lambda case: f"MIOpen has no {_kind(case)} activation",
+        message="MIOpen has no GELU or SiLU; and its clamp, new in 3.5, does not compile in some builds",
+        details=lambda case: f"MIOpen has no {'working ' * (_kind(case) == 'clamp')}{_kind(case)} activation",
         effect="declines",
-        applies=lambda case: _kind(case) not in MODES or (_kind(case) == "clamp" and case.version < (3, 5, 0)),
+        applies=lambda case: _kind(case) not in MODES or (_kind(case) == "clamp" and not _has_working_clamp()),
     ),
     tensor_rules.no_float64("activation", "MIOpen has no float64 activations, and does not check for them", "declines"),
     tensor_rules.no_bfloat16(
@@ -93,6 +104,30 @@ RULES = [
         effect="wrong",
         applies=_has_parameter_outside_float16,
         witness=Witness(call_of(activation, _HALVES, "leaky_relu", negative_slope=1e-8), {"x": -60000}),
+    ),
+    Rule(
+        id="activation-softplus-tail",
+        message="MIOpen's softplus takes log(1 + exp(x)), which rounds the small results to 0",
+        effect="inexact",
+        applies=lambda case: _kind(case) == "softplus" and not case.problem.backward,
+        code=None,
+        witness=Witness(call_of(activation, _FLOATS, "softplus"), {"x": -17}),
+    ),
+    Rule(
+        id="activation-elu-tail",
+        message="MIOpen takes ELU's gradient from y + alpha, which rounds the small ones to 0",
+        effect="inexact",
+        applies=lambda case: _kind(case) == "elu" and case.problem.backward,
+        code=None,
+        witness=Witness(call_of(activation_backward, _FLOATS, _FLOATS, "elu"), {"x": -20}),
+    ),
+    Rule(
+        id="activation-float16-exponentials",
+        message="MIOpen computes float16 exponentials in float16, where they overflow and lose the small results",
+        effect="inexact",
+        applies=lambda case: case.problem.dtype == DType.float16 and _kind(case) in EXPONENTIAL,
+        code=None,
+        witness=Witness(call_of(activation, _HALVES, "sigmoid"), {"x": -11.5}),
     ),
     SPECIAL_VALUES,
     ZERO_TANH,

@@ -53,6 +53,10 @@ class BatchNorm(Problem):
         return ("var", "running_var", "saved_inv_std")
 
     @property
+    def spreads_infinities(self) -> bool:
+        return self.direction != "inference"
+
+    @property
     def is_empty(self) -> bool:
         return not self.outputs[0].size
 

@@ -46,6 +46,12 @@ def _fails_to_build(case: Case) -> bool:
     return _in_several_launches(problem, batch, problem.population // batch)
 
 
+def _has_awkward_channels(case: Case) -> bool:
+    problem, channels = case.problem, case.problem.folded[1]
+    is_affected = problem.direction != "inference" and problem.dtype in HALVES and problem.channels_last
+    return bool(is_affected and channels % 2 == 0 and channels % 16)
+
+
 def _has_narrow_parameters(case: Case) -> bool:
     return any(tensor.dtype in HALVES for name, tensor in case.tensors.items() if name not in case.images)
 
@@ -102,7 +108,7 @@ RULES = [
         message="MIOpen would keep partial sums in the last block of each plane, which can be too short for them",
         effect="wrong",
         applies=lambda case: _keeps_partial_sums(case.problem) and 0 < case.problem.folded[2] % 1024 < 8,
-        witness=Witness(_training((769, 2, 1025))),
+        witness=Witness(_training((769, 2, 1025)), versions=Versions(before=(3, 5, 0))),
     ),
     Rule(
         id="batch_norm-16-bit-partial-sums",
@@ -117,6 +123,30 @@ RULES = [
         versions=Versions(before=(3, 5, 0)),
         applies=_fails_to_build,
         witness=Witness(_training((3, 2, 24, 25), layout="NHWC")),
+    ),
+    Rule(
+        id="batch_norm-awkward-channels",
+        message="MIOpen's 16-bit channels-last training and backward get the last channels wrong for some even counts",
+        effect="wrong",
+        versions=Versions(since=(3, 5, 0)),
+        applies=_has_awkward_channels,
+        witness=Witness(_training((4, 12, 14, 14), "float16", "NHWC")),
+    ),
+    Rule(
+        id="batch_norm-variance",
+        message="MIOpen takes the variance as E[x^2] - E[x]^2 in float32, which cancels when the mean is large",
+        effect="inexact",
+        applies=lambda case: case.problem.direction == "training",
+        code=None,
+        witness=Witness(_training((8, 4, 6, 6)), {"x": lambda normal: normal + 30}),
+    ),
+    Rule(
+        id="batch_norm-compiles-each-shape",
+        message="MIOpen compiles its training and backward kernels anew for each shape",
+        effect="slow",
+        applies=lambda case: case.problem.direction != "inference",
+        code=None,
+        witness=Witness(_backward((2, 4, 6, 6))),
     ),
     Rule(
         id="batch_norm-running-variance",

@@ -21,7 +21,8 @@ def examples(style: Style) -> Iterator[Call]:
 
 
 def checks(style: Style) -> Iterator[Call]:
-    return _all_three(style.tensor(4, 24, 11, 13))
+    for shape in [(4, 24, 11, 13), (4, 12, 14, 14), (8, 32, 28, 28)]:
+        yield from _all_three(style.tensor(*shape))
 
 
 def variants() -> Iterator[Call]:

@@ -1,11 +1,12 @@
 """MIOpen's two ways to choose and run a convolution solver: Find 2.0, and immediate mode."""
 
-import contextlib
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from ... import raw
 from ...descriptors import ConvolutionDescriptor
+from ...dtypes import DType
 from ...errors import MIOpenError
 from ...family import Context, Runner, void
 from ...raw import binding, ffi
@@ -13,7 +14,7 @@ from ...runtime.handle import c_call, is_on, on_stream
 from .problem import DATA, FORWARD, ROLES, WEIGHTS, Convolution
 
 MAX_SOLUTIONS = 64
-MATH_TYPE, ALLOW_TF32, PEDANTIC = 3, 0, 1  # a convolution attribute from MIOpen 3.5 on, and its values
+MATH_TYPE, ALLOW_TF32, PEDANTIC = 3, 0, 1  # a convolution attribute of the builds that have TF32, and its values
 
 # By direction: the name in C, its number, and the order in which immediate mode takes the tensors.
 DIRECTIONS = {FORWARD: ("Forward", 0, "wxy"), DATA: ("BackwardData", 1, "ywx"), WEIGHTS: ("BackwardWeights", 2, "yxw")}
@@ -32,6 +33,15 @@ def owned(kind: str, create: Callable[..., Any], *arguments: object) -> Any:
     return ffi.gc(slot[0], binding.symbol(f"miopenDestroy{kind.removesuffix('Descriptor')}"))
 
 
+@functools.cache
+def _has_tf32() -> bool:
+    try:
+        raw.miopenSetConvolutionAttribute(ConvolutionDescriptor().native, MATH_TYPE, PEDANTIC)
+    except MIOpenError:
+        return False
+    return True
+
+
 class Finder:
     """One convolution as MIOpen sees it. Its runners take (first, second, bias, residual, result)."""
 
@@ -46,10 +56,11 @@ class Finder:
             groups=problem.groups,
             deterministic=context.options.deterministic,
         ).native
-        if binding.version() >= (3, 5, 0):
-            with contextlib.suppress(MIOpenError):  # builds without the attribute have no TF32 either
-                math = ALLOW_TF32 if context.options.tf32 else PEDANTIC
-                raw.miopenSetConvolutionAttribute(self.convolution, MATH_TYPE, math)
+        if _has_tf32():
+            math = ALLOW_TF32 if context.options.tf32 else PEDANTIC
+            raw.miopenSetConvolutionAttribute(self.convolution, MATH_TYPE, math)
+        if problem.dtype == DType.float16:  # or gfx90a's backward passes would round their operands to bfloat16
+            raw.miopenSetConvolutionAttribute(self.convolution, raw.MIOPEN_CONVOLUTION_ATTRIB_FP16_ALT_IMPL, 0)
         name, self._direction, order = DIRECTIONS[problem.direction]
         self._prefix = f"miopenConvolution{name}"
         first, second, result = (self.tensors[name].native for name in order)

@@ -23,7 +23,7 @@ def routes(problem: Convolution | BiasGradient, context: Context) -> Iterator[Ro
         return
     finder = Finder(problem, context)
     listed, found = finder.listed(), {}
-    if context.searching and not context.options.deterministic:  # the find database ignores that attribute
+    if context.searching and _may_search(context):
         with contextlib.suppress(MIOpenError):  # what is listed can still be timed
             found = dict(finder.find(search=True))
     if context.wanted:  # a search may have found a solver that is not listed
@@ -34,6 +34,13 @@ def routes(problem: Convolution | BiasGradient, context: Context) -> Iterator[Ro
         yield _solver_route(finder, solver, found.get(solver), is_first=listed[:1] == [solver])
     if _fusable(problem):
         yield Route(FUSION, partial(_fused, finder), note="fused into one kernel", needs_trial=True)
+
+
+def _may_search(context: Context) -> bool:
+    """MIOpen's search runs every solver, and the database that it fills ignores the deterministic attribute."""
+    one_crashes = any(rule.effect == "crash" and FUSION not in rule.kernels for rule in context.rules)
+    one_is_excluded = any(solvers.number_of(name) for name in context.options.exclude)
+    return not (one_crashes or one_is_excluded or context.options.deterministic)
 
 
 def _solver_route(finder: Finder, solver: int, found: Solution | None, is_first: bool) -> Route:

@@ -96,6 +96,10 @@ class Convolution(Problem):
         return lambda stream, *pointers: run(stream, *pointers[:count], *absent, *pointers[count:])
 
     @property
+    def spreads_infinities(self) -> bool:
+        return True
+
+    @property
     def is_empty(self) -> bool:
         return super().is_empty or not (self.has_products or self.has_epilogue)
 

@@ -6,14 +6,29 @@ from collections.abc import Callable
 
 from ...descriptors import TensorDescriptor
 from ...dtypes import HALVES, DType
-from ...family import ONE, ZERO, Call, Case, Rule, Witness, answers_not_implemented, call_of, tensor_rules, void
+from ...family import (
+    ONE,
+    ZERO,
+    Call,
+    Case,
+    Rule,
+    Versions,
+    Witness,
+    answers_not_implemented,
+    call_of,
+    tensor_rules,
+    void,
+)
 from ...layouts import INT_MAX
+from ...runtime import rocblas
 from . import conv, conv_backward_bias, conv_backward_data, conv_backward_weights
-from .problem import FORWARD, BiasGradient, Convolution
+from .problem import FORWARD, WEIGHTS, BiasGradient, Convolution
 
 FUSION = "fusion plan"  # the name of its route
 IM2COL_SOLVERS = ("GemmFwdRest", "GemmBwdRest", "GemmWrwUniversal")
+ROCBLAS_SOLVERS = ("Gemm", "ConvMPBidirectWinograd<", "ConvWinograd3x3MultipassWrW")
 MAX_IMAGES_SUMMED = 8  # in a 16-bit type
+OPENCL_SOLVER_GPUS = ("gfx8", "gfx900", "gfx906", "gfx908", "gfx90a", "gfx103")
 
 # Without assembly kernels, the one fused kernel is the direct one, and MIOpen offers it only on older GPUs.
 _NO_ASSEMBLY = {"MIOPEN_DEBUG_GCN_ASM_KERNELS": "0", "MIOPEN_DEBUG_AMD_FUSED_WINOGRAD": "0"}
@@ -39,6 +54,31 @@ def _forward(
     return call_of(conv, *factors, TensorDescriptor(w[:1], dtype) if bias else None, **keywords)
 
 
+def _backward_data(dy: tuple[int, ...], w: tuple[int, ...], x: tuple[int, ...], dtype: str) -> Call:
+    return call_of(conv_backward_data, TensorDescriptor(dy, dtype), TensorDescriptor(w, dtype), x)
+
+
+def _backward_weights(
+    dy: tuple[int, ...], x: tuple[int, ...], w: tuple[int, ...], dtype: str, **keywords: object
+) -> Call:
+    return call_of(conv_backward_weights, TensorDescriptor(dy, dtype), TensorDescriptor(x, dtype), w, **keywords)
+
+
+def _is_16_bit(case: Case) -> bool:
+    return isinstance(case.problem, Convolution) and case.problem.dtype in HALVES
+
+
+def _is_float16(case: Case) -> bool:
+    return isinstance(case.problem, Convolution) and case.problem.dtype == DType.float16
+
+
+def _has_window_past_a_short_image(problem: Convolution) -> bool:
+    height = problem.padded_axes(2)[0]
+    is_dense = all(axis.stride == axis.dilation == 1 for axis in problem.axes)
+    is_for_it = problem.direction == WEIGHTS and len(problem.axes) == 2 and not problem.channels_last
+    return is_for_it and is_dense and height.x < height.window
+
+
 def _im2col_size(problem: Convolution) -> int:
     return int(problem.x.shape[1]) * math.prod(axis.window * axis.y for axis in problem.axes)
 
@@ -52,7 +92,7 @@ def _lacks_bias_gradient(dtype: DType) -> bool:
 NAIVE_SOLVER = Rule(
     id="conv-naive-solver",
     message="MIOpen's naive solvers are a last resort, and very slow",
-    details=lambda case: f"MIOpen has only its naive solver, {case.kernel}, which is very slow",
+    details=lambda case: f"MIOpen offers its naive solver, {case.kernel}, which is very slow",
     effect="slow",
     kernels=("ConvDirectNaive",),
     code="naive-solver",
@@ -130,6 +170,68 @@ PROBLEM_RULES = [
 SOLVER_RULES = [
     NAIVE_SOLVER,
     Rule(
+        id="conv-behind-naive-solver",
+        message="a solver that MIOpen ranks behind its naive one is expected to be slower still",
+        details=lambda case: f"it expects {case.kernel} to be slower still",
+        effect="slow",
+        kernels=("Conv", "Gemm"),
+        applies=lambda case: any(map(NAIVE_SOLVER.names, case.ranked_after)),
+        code=None,
+        witness=Witness(
+            _forward((2, 3, 56, 56), (384, 3, 14, 14), "float16", stride=14),
+            needs_system_database=True,
+            versions=Versions(since=(3, 5, 0)),
+        ),
+    ),
+    Rule(
+        id="conv-no-tensile-files",
+        message="rocBLAS has no kernels for some GPUs, and there the first solver that calls it aborts the process",
+        details=lambda case: f"rocBLAS has no kernels for {case.arch}, so a GEMM solver would abort the process",
+        effect="crash",
+        kernels=ROCBLAS_SOLVERS,
+        applies=lambda case: (
+            isinstance(case.problem, Convolution) and case.arch and not rocblas.has_tensile_files(case.arch)
+        ),
+        fix="Set MIOPEN_DEBUG_CONV_GEMM=0, or install a rocBLAS for this GPU. Our ops pass over those solvers.",
+        witness=Witness(_forward((2, 4, 8, 8), (4, 4, 3, 3)), arch="gfx1031"),
+    ),
+    Rule(
+        id="conv-weights-short-image",
+        message="ConvOclBwdWrW53 reads out of bounds when the image is shorter than the window, also inside a search",
+        effect="crash",
+        kernels=("ConvOclBwdWrW53",),
+        applies=lambda case: (
+            case.arch.startswith(OPENCL_SOLVER_GPUS) and _for_convolution(_has_window_past_a_short_image)(case)
+        ),
+        fix="Set MIOPEN_DEBUG_CONV_DIRECT_OCL_WRW53=0. Our ops do not let MIOpen search for such a problem.",
+        witness=Witness(
+            _backward_weights((8, 4, 1, 89), (8, 17, 1, 89), (4, 17, 11, 11), "float32", padding=5),
+            kernel="ConvOclBwdWrW53",
+            arch="gfx1030",
+        ),
+    ),
+    Rule(
+        id="conv-winograd-fury-groups",
+        message="on gfx12, ConvWinoFuryRxS computes grouped convolutions wrongly (ROCm/rocm-libraries 4998)",
+        effect="wrong",
+        versions=Versions(before=(3, 6, 0)),
+        kernels=("ConvWinoFuryRxS",),
+        applies=lambda case: case.arch.startswith("gfx12") and _is_float16(case) and case.problem.groups > 1,
+        fix="Set MIOPEN_DEBUG_AMD_WINOGRAD_FURY_RXS_F2X3=0. Our ops pass over that solver.",
+    ),
+    Rule(
+        id="conv-assembly-stride",
+        message="the assembly implicit GEMMs fail at a stride over 1 on an axis of length 1 (ROCm/MIOpen 2867, 3867)",
+        effect="wrong",
+        kernels=("ConvAsmImplicitGemm",),
+        applies=lambda case: (
+            case.arch.startswith("gfx9")
+            and isinstance(case.problem, Convolution)
+            and any(axis.stride > 1 and 1 in (axis.x, axis.y) for axis in case.problem.axes)
+        ),
+        fix="Give that axis a stride of 1, where the result is the same. Our ops pass over those solvers.",
+    ),
+    Rule(
         id="conv-im2col-size",
         message="MIOpen's GEMM solvers index their im2col buffer with 32 bits, and past that give wrong numbers",
         details=lambda case: (
@@ -149,16 +251,88 @@ SOLVER_RULES = [
         kernels=("GemmWrw",),
         applies=_for_convolution(lambda problem: problem.dtype in HALVES and problem.x.shape[0] > MAX_IMAGES_SUMMED),
         code=None,
+        witness=Witness(_backward_weights((600, 2, 1, 1), (600, 2, 3, 3), (2, 2, 3, 3), "bfloat16"), {"dy": 1, "x": 1}),
+    ),
+]
+
+ACCURACY_RULES = [
+    Rule(
+        id="conv-16-bit-images",
+        message="the GEMM solvers round a 16-bit weight gradient after each image, and can overflow on the way",
+        effect="inexact",
+        kernels=("GemmWrw",),
+        applies=lambda case: _is_16_bit(case) and case.problem.x.shape[0] > 1,
+        code=None,
         witness=Witness(
-            call_of(
-                conv_backward_weights, *[TensorDescriptor((600, 2, n, n), "bfloat16") for n in (1, 3)], (2, 2, 3, 3)
-            ),
-            {"dy": 1, "x": 1},
+            _backward_weights((3, 1, 1, 1), (3, 1, 3, 3), (1, 1, 3, 3), "float16"),
+            {"dy": [[[[4e4]]], [[[4e4]]], [[[-4e4]]]], "x": 1},
         ),
+    ),
+    Rule(
+        id="conv-16-bit-col2im",
+        message="GemmBwdRest keeps its products in 16 bits, and gives the largest finite value for an infinite sum",
+        effect="inexact",
+        kernels=("GemmBwdRest",),
+        applies=_is_16_bit,
+        code=None,
+        witness=Witness(_backward_data((1, 1, 2, 2), (1, 1, 3, 3), (1, 1, 4, 4), "float16"), {"dy": 3e4, "weight": 1}),
+    ),
+    Rule(
+        id="conv-opencl-16-bit-sum",
+        message="MIOpen's direct OpenCL solvers keep sums of 16-bit data in 16 bits",
+        effect="inexact",
+        kernels=("ConvOcl",),
+        applies=_is_16_bit,
+        code=None,
+        witness=Witness(
+            _forward((1, 512, 3, 3), (4, 512, 3, 3), "float16"),
+            {"x": 1, "weight": 1},
+            kernel="ConvOclDirectFwd",
+            arch="gfx1030",
+        ),
+    ),
+    Rule(
+        id="conv-winograd-fury-sum",
+        message="on gfx11, ConvWinoFuryRxS sums in float16",
+        effect="inexact",
+        kernels=("ConvWinoFuryRxS",),
+        applies=lambda case: case.arch.startswith("gfx11") and _is_float16(case),
+        code=None,
+    ),
+    Rule(
+        id="conv-float16-alternative",
+        message="on gfx90a, float16 backward passes round to bfloat16, unless the attribute FP16_ALT_IMPL is 0",
+        effect="inexact",
+        remedy="restate",
+        applies=lambda case: case.arch == "gfx90a" and _is_float16(case) and case.problem.direction != FORWARD,
+        code=None,
     ),
 ]
 
 FUSION_RULES = [
+    Rule(
+        id="conv-fusion-relu",
+        message="MIOpen's direct fused kernel masks by multiplying, so its ReLU of -inf is NaN",
+        effect="inexact",
+        kernels=(FUSION,),
+        applies=_for_convolution(lambda problem: problem.activation.kind == "relu"),
+        code=None,
+        witness=Witness(
+            _forward((1, 2, 9, 9), (4, 2, 3, 3), bias=True, activation="relu"),
+            {"x": -1e30, "weight": 1e30},
+            kernel=FUSION,
+            arch="gfx90a",
+            variables=_NO_ASSEMBLY,
+        ),
+    ),
+    Rule(
+        id="conv-fusion-float16-sum",
+        message="on gfx11, a fusion plan may take ConvWinoFuryRxS's kernel, which sums in float16",
+        effect="inexact",
+        kernels=(FUSION,),
+        applies=lambda case: _is_float16(case) and case.arch.startswith("gfx11"),
+        code=None,
+    ),
     Rule(
         id="conv-fusion-groups",
         message="MIOpen's direct fused kernel accepts groups, ignores them, and reads past the weights",
@@ -193,4 +367,4 @@ FUSION_RULES = [
     ),
 ]
 
-RULES = [*BIAS_RULES, *PROBLEM_RULES, *SOLVER_RULES, *FUSION_RULES]
+RULES = [*BIAS_RULES, *PROBLEM_RULES, *SOLVER_RULES, *ACCURACY_RULES, *FUSION_RULES]

@@ -31,6 +31,7 @@ LAYERS: list[tuple[Ints, Ints, dict[str, Any]]] = [
     ((2, 16, 9, 9), (16, 1, 3, 3), {"padding": 2, "dilation": 2, "groups": 16}),
     ((1, 8, 5, 6, 7), (8, 4, 3, 3, 3), {"padding": 1, "groups": 2}),
     ((2, 8, 50), (16, 8, 5), {"dilation": 3}),
+    ((2, 14, 28, 28), (22, 14, 3, 3), {"padding": 1}),
 ]
 
 
@@ -64,7 +65,7 @@ def checks(style: Style) -> Iterator[Call]:
     if style.dtype == DType.int8:
         yield call_of(conv, x, w, padding=1)
         return
-    for x_shape, w_shape, parameters in LAYERS[::2] if style.dtype == DType.float64 else LAYERS:
+    for x_shape, w_shape, parameters in LAYERS[:6:2] if style.dtype == DType.float64 else LAYERS:
         yield from _all_three(style, x_shape, w_shape, **parameters)
     bias = style.tensor(w.shape[0])
     yield call_of(conv, x, w, bias, padding=1, activation="relu")

@@ -5,13 +5,19 @@ import math
 from ...descriptors import TensorDescriptor
 from ...dtypes import DType
 from ...family import Rule, Versions, Witness, call_of, tensor_rules
-from . import avg_pool, max_pool
+from . import avg_pool, avg_pool_backward, max_pool
+from .problem import Pool
 
 MAX_WINDOW = 1024
+MAX_GROUPS = 65535
 
 
 def _x(dtype: str, layout: str = "NCHW") -> TensorDescriptor:
     return TensorDescriptor((2, 4, 8, 8), dtype, layout=layout)
+
+
+def _passes_grid_limit(problem: Pool) -> bool:
+    return max(problem.folded[0], *(axis.length for axis in problem.axes[:-1]), 0) > MAX_GROUPS
 
 
 SPECIAL_VALUES = Rule(
@@ -22,6 +28,18 @@ SPECIAL_VALUES = Rule(
     applies=lambda case: case.problem.mode == "max",
     code=None,
     witness=Witness(call_of(max_pool, _x("float32"), 2), {"x": -math.inf}),
+)
+LONG_STRIDE = Rule(
+    id="pool-long-stride",
+    message="MIOpen's pooling gradient overflows its indices at a stride near 2**31",
+    effect="wrong",
+    remedy="correct",  # it is told of a shorter stride, which gives the same one window
+    applies=lambda case: any(axis.stride > axis.length + 2 * axis.padding for axis in case.problem.axes),
+    code=None,
+    witness=Witness(
+        call_of(avg_pool_backward, TensorDescriptor((2, 2, 1, 1), "float32"), (2, 2, 5, 5), 3, stride=2**31 - 1),
+        versions=Versions(before=(3, 5, 0)),
+    ),
 )
 NARROW_INDICES = Rule(
     id="pool-index-type",
@@ -68,6 +86,16 @@ RULES = [
         effect="declines",
         applies=lambda case: case.problem.taps > MAX_WINDOW,
     ),
+    Rule(
+        id="pool-grid-limit",
+        message=f"on gfx12, work-groups past {MAX_GROUPS:,} in y or z do not run, and MIOpen takes one for each plane",
+        effect="wrong",
+        applies=lambda case: case.arch.startswith("gfx12") and _passes_grid_limit(case.problem),
+        code="overflow",
+        fix="Split the batch (ROCm/rocm-libraries 10551), or use our kernels.",
+        witness=Witness(call_of(avg_pool, TensorDescriptor((64, 2048, 2, 2), "float32"), 2), arch="gfx1201"),
+    ),
+    LONG_STRIDE,
     SPECIAL_VALUES,
     NARROW_INDICES,
     tensor_rules.only_ranks("pool", [4, 5], "it answers UnknownError", "declines"),

@@ -24,6 +24,7 @@ def checks(style: Style) -> Iterator[Call]:
     yield call_of(max_pool_backward, y, x, 3, stride=2, padding=1)
     yield call_of(avg_pool, x, 3, stride=2, padding=1)
     yield call_of(avg_pool, x, x.shape[2:])
+    yield call_of(max_pool, style.tensor(2, 14, 56, 56), 2)
     yield call_of(avg_pool_backward, y, x.shape, 3, stride=2, padding=1)
 
 

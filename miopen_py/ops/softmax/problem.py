@@ -34,6 +34,10 @@ class Softmax(Problem):
     def flops(self) -> int:
         return 4 * self.outputs[0].size
 
+    @property
+    def spreads_infinities(self) -> bool:
+        return self.backward
+
     def magnitude(self, *largest: float) -> float:
         return largest[0] * (1 if self.log else largest[1]) if self.backward else float(self.log)
 

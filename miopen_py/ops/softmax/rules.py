@@ -6,7 +6,7 @@ import math
 from ...descriptors import TensorDescriptor
 from ...dtypes import DType
 from ...family import ONE, ZERO, Rule, Versions, Witness, answers_not_implemented, call_of, tensor_rules, void
-from . import softmax
+from . import softmax, softmax_backward
 
 MAX_FLOAT16_ROW = 256
 
@@ -68,6 +68,17 @@ RULES = [
         effect="wrong",
         applies=lambda case: case.problem.dtype == DType.float16 and case.problem.folded[1] > MAX_FLOAT16_ROW,
         witness=Witness(call_of(softmax, TensorDescriptor((1, 70_000), "float16")), {"x": 0}),
+    ),
+    Rule(
+        id="softmax-float16-arithmetic",
+        message="MIOpen computes float16 softmax in float16, which loses small terms and overflows at large ones",
+        effect="inexact",
+        applies=lambda case: case.problem.dtype == DType.float16,
+        code=None,
+        witness=Witness(
+            call_of(softmax_backward, *[TensorDescriptor((1, 3), "float16")] * 2),
+            {"dy": [1024, -1024, -1024], "y": [1, 1e-4, 1e-4]},
+        ),
     ),
     UNDEFINED_ROWS,
     FAST_ALGORITHM,

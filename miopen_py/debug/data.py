@@ -1,0 +1,51 @@
+"""The made-up data that kernels are checked on."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arrays.view import Array
+from ..descriptors import TensorDescriptor
+from ..dtypes import FLOATS, HALVES
+from ..family import Call
+
+PERIOD = 1_000_003  # larger tensors repeat their values; a prime, so that no power-of-two slip lands on equal ones
+NEAR_OVERFLOW = 60_000  # of float16. In the wider types, sums and squares have room to spare here too
+
+
+class Kind(NamedTuple):
+    name: str
+    low: float = -0.5  # the values lie from this to 1; a mean of 0 would hide a sum that is wrong in proportion
+    extreme: Callable[[Array, TensorDescriptor], Array] | None = None  # what then becomes of the first operand's
+
+
+def _with_infinities(values: Array, tensor: TensorDescriptor) -> Array:
+    values[len(values) // 3], values[2 * len(values) // 3] = -np.inf, np.inf
+    return values
+
+
+ORDINARY = Kind("ordinary values")
+KINDS = (
+    ORDINARY,
+    Kind("positive values", low=0.75),
+    Kind("a large mean", extreme=lambda values, tensor: values + (30 if tensor.dtype in HALVES else 1000)),
+    Kind("values near overflow", extreme=lambda values, tensor: values * NEAR_OVERFLOW),
+    Kind("infinities", extreme=_with_infinities),
+)
+
+
+def inputs(call: Call, kind: Kind) -> list[Array | None]:
+    """Seeded values for each packed input, using little more memory than it does."""
+    return [_seeded(call, index, tensor, kind) if tensor else None for index, tensor in enumerate(call.problem.inputs)]
+
+
+def _seeded(call: Call, index: int, tensor: TensorDescriptor, kind: Kind) -> Array:
+    low = max(kind.low, 0.5) if call.operands[index].name in call.problem.positive else kind.low
+    values = np.random.default_rng(index).uniform(low, 1, min(tensor.size, PERIOD))
+    if tensor.dtype not in FLOATS:
+        values = 8 * values
+    elif kind.extreme and index == 0 and tensor.size:
+        values = kind.extreme(values, tensor)
+    flat = np.resize(values.astype(tensor.dtype.numpy), tensor.size)
+    return np.ndarray(tensor.shape, flat.dtype, flat, strides=[stride * flat.itemsize for stride in tensor.strides])

@@ -1,0 +1,220 @@
+"""Random problems, with what PyTorch makes of them. Case n depends on n alone."""
+
+import random
+from typing import NamedTuple
+
+import ml_dtypes
+import numpy as np
+import oracles
+import torch
+import torch.nn.functional as F
+from support import FLOATS, wide
+
+import miopen_py as mi
+
+DATA = ["normal"] * 3 + ["positive", "large mean", "wide", "near overflow", "infinite"]
+AWKWARD_CHANNELS = [6, 10, 12, 14, 18, 20, 22, 30]
+
+
+class Case(NamedTuple):
+    op: object
+    arguments: tuple
+    keywords: dict
+    expected: object
+    scale: float = 1.0  # of the terms that may cancel in a result; None if each element must be right in itself
+
+
+class Draw(random.Random):
+    def __init__(self, case):
+        super().__init__(case)
+        self.data = self.choice(DATA)
+        self.mid_size = self.random() < 0.1
+        self.long_axes = 2  # that a case may have: kernels change their strategy with size
+
+    def length(self):
+        return self.choice([1, 1, 2, 3, 4, 5, 7, 8, 9, 16]) + self.extra()
+
+    def channels(self):
+        return self.choice(AWKWARD_CHANNELS) if self.random() < 0.3 else self.length()
+
+    def extra(self):
+        if self.long_axes and self.random() < (0.6 if self.mid_size else 0.12):
+            self.long_axes -= 1
+            return self.choice([16, 24, 31, 48, 63, 128])
+        return 0
+
+    def each(self, count, *choices):
+        return tuple(self.choice(choices) for _ in range(count))
+
+    def flag(self):
+        return self.random() < 0.5
+
+    def values(self, count, dtype, hard, limit):
+        """`hard` is for the one operand that gets this case's hard data. `limit` is where its sums would overflow."""
+        generator = np.random.default_rng(self.getrandbits(32))
+        if "int" in dtype:
+            return generator.integers(-20, 20, count)
+        normal = generator.standard_normal(count)
+        match self.data if hard or self.data == "positive" else "normal":
+            case "positive":
+                return generator.uniform(0.75, 1, count)
+            case "large mean":
+                return normal + (30 if "16" in dtype else 3000)
+            case "wide":
+                return 8 * normal
+            case "near overflow":
+                return generator.uniform(-0.5, 1, count) * min(float(ml_dtypes.finfo(dtype).max), limit)
+            case "infinite":
+                normal[generator.integers(count, size=2)] = generator.choice([np.inf, -np.inf], 2)
+        return normal
+
+    def array(self, shape, dtype, low=None, hard=False, limit=1e15):
+        """Random values, lying in memory in a random way."""
+        rank, how = len(shape), self.choice(["plain"] * 6 + ["permuted", "sliced", "flipped", "broadcast", "offset"])
+        order = [0, *range(2, rank), 1] if rank > 2 and self.flag() else list(range(rank))
+        order = self.sample(order, rank) if how == "permuted" else order
+        steps = self.each(rank, *{"sliced": (1, 2), "flipped": (1, -1)}.get(how, (1,)))
+        stored = [1 if how == "broadcast" and self.flag() else n * abs(s) for n, s in zip(shape, steps, strict=True)]
+        flat = self.values(int(np.prod(stored)) + 1, dtype, hard, limit)
+        flat = (flat if low is None else np.abs(flat) + low).astype(dtype)
+        block = (flat[1:] if how == "offset" else flat[:-1]).reshape([stored[axis] for axis in order])
+        block = block.transpose(np.argsort(order))[(*(slice(None, None, step) for step in steps), ...)]
+        return np.broadcast_to(block, shape) if how == "broadcast" else block
+
+
+def exact(array):
+    return None if array is None else wide(array).contiguous()
+
+
+def largest(array):
+    values = wide(array).abs().numpy()
+    return float(values.max(initial=0, where=np.isfinite(values)))
+
+
+def gradient(function, x, dy):
+    x = exact(x).requires_grad_()
+    return torch.autograd.grad(function(x), x, exact(dy))[0]
+
+
+def convolution(draw):
+    rank, dtype, groups = draw.choice([1, 2, 2, 3]), draw.choice([*FLOATS, "int8"]), draw.choice([1, 1, 1, 2, 3, 8])
+    channels, filters = (1, 1) if groups > 1 and draw.flag() else (draw.channels(), draw.channels())
+    window, stride, dilation = (
+        draw.each(rank, 1, 1, 2, 3, 3, 4),
+        draw.each(rank, 1, 1, 2, 3),
+        draw.each(rank, 1, 1, 2, 3),
+    )
+    padding = draw.each(rank, 0, 0, 1, 2, 4)
+    pairs = tuple((pad, draw.choice([pad] * 7 + [0, 3])) for pad in padding)
+    lengths = [
+        max(d * (k - 1) + 1 - sum(p), 1) + draw.choice([0, 0, 1, 2, 5]) + draw.extra()
+        for k, d, p in zip(window, dilation, pairs, strict=True)
+    ]
+    kind = draw.choice(["forward", "fused", "data", "weights", "transposed", "bias"])
+    hard_x = kind in ("forward", "fused", "weights")
+    x = draw.array((draw.choice([1, 2, 3]), channels * groups, *lengths), dtype, hard=hard_x)
+    w = draw.array((filters * groups, channels, *window), dtype)
+    given = {"stride": stride, "padding": pairs, "dilation": dilation, "groups": groups}
+    dy = draw.array(oracles.conv_shape(x.shape, w.shape, **given), dtype, hard=not hard_x)
+    result, scale = "int32" if dtype == "int8" else dtype, largest(x if hard_x else dy)
+    y, dx, dw = oracles.conv_and_gradients(x, w, dy, **given)
+    match kind:
+        case "forward":
+            return Case(mi.conv, (x, w), given, y, scale)
+        case "data":
+            return Case(mi.conv_backward_data, (dy, w, x.shape), given, dx, scale)
+        case "weights":
+            return Case(mi.conv_backward_weights, (dy, x, w.shape), given, dw, scale)
+        case "bias":
+            return Case(mi.conv_backward_bias, (dy,), {}, exact(dy).sum((0, *range(2, dy.ndim))), scale)
+        case "fused":
+            bias, residual = draw.array(y.shape[1:2], result), draw.array(y.shape, result) if draw.flag() else None
+            y = y + exact(bias).reshape(-1, *[1] * rank) + (0 if residual is None else exact(residual))
+            return Case(mi.conv, (x, w, bias), {**given, "residual": residual, "activation": "relu"}, y.relu(), scale)
+    extra = tuple(draw.randrange(max(pair)) for pair in zip(stride, dilation, strict=True))
+    given |= {"padding": tuple(min(p, d * (k - 1) // 2) for p, d, k in zip(padding, dilation, window, strict=True))}
+    given |= {"output_padding": extra}
+    bias = draw.array(x.shape[1:2], result) if draw.flag() else None
+    expected = getattr(F, f"conv_transpose{rank}d")(exact(dy), exact(w), exact(bias), **given)
+    return Case(mi.conv_transpose, (dy, w, bias), given, expected, scale)
+
+
+def softmax(draw):
+    shape, dtype, log = [draw.length() for _ in range(draw.randint(1, 4))], draw.choice(FLOATS), draw.flag()
+    axis, is_forward = draw.randrange(-len(shape), len(shape)), draw.flag()
+    shape[axis] *= draw.choice([1, 1, 1, 33])
+    x = draw.array(shape, dtype, hard=is_forward or draw.data == "wide", limit=np.inf)
+    y = (torch.log_softmax if log else torch.softmax)(exact(x), axis)
+    if is_forward:
+        return Case(mi.softmax, (x, axis), {"log": log}, y, 1.0 if log else None)
+    y, backward = y.numpy().astype(dtype), torch._log_softmax_backward_data if log else torch._softmax_backward_data
+    dy = draw.array(shape, dtype, hard=True)
+    dx = backward(exact(dy), exact(y), axis, torch.float64)
+    return Case(mi.softmax_backward, (dy, y, axis), {"log": log}, dx, largest(dy))
+
+
+def batch_norm(draw):
+    shape = [draw.length() + 1, draw.channels(), *(draw.length() for _ in range(draw.randint(0, 3)))]
+    dtype, kind = draw.choice(FLOATS), draw.choice(["inference", "training", "backward"])
+    kept = "float32" if "16" in dtype and draw.random() < 0.8 else dtype
+    hard_dy = kind == "backward" and draw.data != "large mean"
+    x, eps, wider = draw.array(shape, dtype, hard=not hard_dy), 0.1, "float64" if dtype == "float64" else "float32"
+    scale, bias, mean, var = (draw.array(shape[1:2], kept, low) for low in (None, None, None, 0.5))
+    if kind == "inference":
+        y = F.batch_norm(*map(exact, (x, mean, var, scale, bias)), eps=eps)
+        return Case(mi.batch_norm, (x, scale, bias, mean, var), {"eps": eps}, y)
+    leaves = [exact(array).requires_grad_() for array in (x, scale, bias)]
+    y, saved_mean, saved_inv_std = torch.native_batch_norm(*leaves, None, None, True, 0.1, eps)
+    if kind == "training":  # a mean of 3000 is itself rounded by 1e-4 in float32
+        size = 100 if draw.data == "large mean" and dtype != "float16" else 1
+        return Case(mi.batch_norm_training, (x, scale, bias), {"eps": eps}, (y, saved_mean, saved_inv_std), size)
+    dy = draw.array(shape, dtype, hard=hard_dy)
+    saved = [statistic.detach().numpy().astype(wider) for statistic in (saved_mean, saved_inv_std)]
+    gradients = torch.ops.aten.native_batch_norm_backward(
+        *map(exact, (dy, x, scale, None, None, *saved)), True, eps, [True] * 3
+    )
+    return Case(mi.batch_norm_backward, (dy, x, scale, *saved), {}, gradients, largest(dy) * dy[:, 0].size ** 0.5)
+
+
+def pooling(draw):
+    rank, dtype, kind = draw.randint(1, 3), draw.choice(FLOATS), draw.choice(["max", "avg"])
+    window, is_forward = draw.each(rank, 1, 2, 2, 3, 3, 5), draw.flag()
+    lengths = [k + draw.choice([0, 1, 2, 5]) + draw.extra() for k in window]
+    x = draw.array((draw.choice([1, 2]), draw.channels(), *lengths), dtype, hard=is_forward or kind == "max")
+    given = {"stride": draw.each(rank, 1, 2, 3), "padding": tuple(draw.randint(0, k // 2) for k in window)}
+    given |= {"ceil_mode": draw.random() < 0.2} | ({"count_include_pad": draw.flag()} if kind == "avg" else {})
+
+    def pooled(x):
+        return getattr(F, f"{kind}_pool{rank}d")(x, window, **given)
+
+    y = pooled(exact(x))
+    if is_forward:
+        return Case(getattr(mi, f"{kind}_pool"), (x, window), given, y, largest(x) if kind == "avg" else None)
+    dy = draw.array(y.shape, dtype, hard=True)
+    arguments = (dy, x if kind == "max" else x.shape, window)
+    return Case(getattr(mi, f"{kind}_pool_backward"), arguments, given, gradient(pooled, x, dy), largest(dy))
+
+
+def activation(draw):
+    functions = {"relu": F.relu, "sigmoid": F.sigmoid, "tanh": F.tanh, "abs": torch.abs, "leaky_relu": F.leaky_relu}
+    functions |= {"elu": F.elu, "clipped_relu": F.relu6, "gelu": F.gelu, "silu": F.silu}
+    functions |= {"softplus": lambda x: F.softplus(x, threshold=50)}
+    kind, dtype = draw.choice(list(functions)), draw.choice(FLOATS)
+    x = draw.array([draw.length() for _ in range(draw.randint(0, 4))], dtype, hard=True, limit=np.inf)
+    if draw.flag():
+        return Case(mi.activation, (x, kind), {}, functions[kind](exact(x)), 1.0 if kind == "gelu" else None)
+    dy = draw.array(x.shape, dtype)
+    dy = np.asarray(1024 * dy, dtype) if draw.data == "wide" else dy  # as with a loss scale
+    cancels = kind in ("sigmoid", "tanh", "gelu", "silu")  # in PyTorch too
+    return Case(
+        mi.activation_backward, (dy, x, kind), {}, gradient(functions[kind], x, dy), largest(dy) if cancels else None
+    )
+
+
+FAMILIES = [convolution] * 4 + [softmax, batch_norm, pooling, activation]
+
+
+def draw_case(case):
+    """The case, and its kind of data."""
+    draw = Draw(case)
+    return FAMILIES[case % len(FAMILIES)](draw), draw.data
