@@ -134,6 +134,8 @@ def _run_text(entry: Entry, outcome: list[list[Run]], with_reasons: bool) -> str
     for run in _run_fields(entry, outcome)["runs"]:
         figures = [_figure(run[name]) for name in ("plan_ms", "ms", "tflops", "gbps")]
         notes = {True: ["verified"], False: [f"WRONG: {run['mismatch']}"], None: []}[run["verified"]]
+        if run["inexact"]:
+            notes = [f'verified on ordinary data; INEXACT, and avoided by "auto": {run["inexact"]}']
         if findings.last_resort(run["kernel"]):
             notes.append("a last resort")
         if not run["kernel"] or with_reasons:

@@ -5,7 +5,7 @@ import math
 from ...descriptors import TensorDescriptor
 from ...dtypes import DType
 from ...family import Rule, Versions, Witness, call_of, tensor_rules
-from . import avg_pool, avg_pool_backward, max_pool
+from . import avg_pool, avg_pool_backward, max_pool, max_pool_backward
 from .problem import Pool
 
 MAX_WINDOW = 1024
@@ -14,6 +14,10 @@ MAX_GROUPS = 65535
 
 def _x(dtype: str, layout: str = "NCHW") -> TensorDescriptor:
     return TensorDescriptor((2, 4, 8, 8), dtype, layout=layout)
+
+
+def _overlap(problem: Pool) -> bool:
+    return any(axis.windows > 1 and axis.stride < axis.window for axis in problem.axes)
 
 
 def _passes_grid_limit(problem: Pool) -> bool:
@@ -94,6 +98,17 @@ RULES = [
         code="overflow",
         fix="Split the batch (ROCm/rocm-libraries 10551), or use our kernels.",
         witness=Witness(call_of(avg_pool, TensorDescriptor((64, 2048, 2, 2), "float32"), 2), arch="gfx1201"),
+    ),
+    Rule(
+        id="pool-float16-gradient",
+        message="MIOpen adds up the float16 gradients of overlapping windows in float16, and can overflow on the way",
+        effect="inexact",
+        applies=lambda case: case.problem.backward and case.problem.dtype == DType.float16 and _overlap(case.problem),
+        code=None,
+        witness=Witness(
+            call_of(max_pool_backward, *[TensorDescriptor((1, 1, n), "float16") for n in (3, 5)], 3, stride=1),
+            {"dy": [4e4, 4e4, -4e4], "x": [0, 0, 1, 0, 0]},
+        ),
     ),
     LONG_STRIDE,
     SPECIAL_VALUES,
