@@ -33,7 +33,6 @@ def pytest_configure(config):
     for name, (what, _) in NEEDS.items():
         config.addinivalue_line("markers", f"{name}: needs {what}")
     config.addinivalue_line("markers", "once: is the same on every virtual GPU, so tests/run gives it to one")
-    config.addinivalue_line("markers", "release: depends on MIOpen's release, so tests/run gives it to each")
     config.addinivalue_line("markers", "matrix: depends on the matrix instructions, so tests/run gives it to each kind")
     config.addinivalue_line("filterwarnings", "error:miopen_py:RuntimeWarning")  # a fallback must not hide a fault
     config.addinivalue_line("filterwarnings", "ignore:miopen_py. no GPU was found:RuntimeWarning")

@@ -42,7 +42,7 @@ def candidates(call: Call, device: Device, options: Options, context: Context | 
         if not (context.wanted or context.searching):
             yield from _tuned(call, context, backends)
         for backend in backends:
-            yield from _of_miopen(call, context) if backend == "miopen" else _of_ours(call, context)
+            yield from _of_miopen(call, context) if backend == "miopen" else our_candidates(call, context)
 
 
 def first_surviving(
@@ -88,15 +88,10 @@ def is_inexact(call: Call, device: Device, kernel: str) -> bool:
 
 
 def objecting_rule(rules: Sequence[Rule], kernel: str | None, waived: Sequence[str] = ()) -> Rule | None:
-    """The first that forbids one of MIOpen's routes; or with no `kernel`, all. `waived` effects do not count."""
-    for rule in rules:
-        if (
-            rule.remedy == "avoid"
-            and rule.effect not in waived
-            and (rule.names(kernel) if kernel else not rule.kernels)
-        ):
-            return rule
-    return None
+    """The gravest that forbids one of MIOpen's routes; or with no `kernel`, all. `waived` effects do not count."""
+    avoided = [rule for rule in rules if rule.remedy == "avoid" and rule.effect not in waived]
+    objecting = [rule for rule in avoided if (rule.names(kernel) if kernel else not rule.kernels)]
+    return min(objecting, key=lambda rule: rule.effect == "slow", default=None)
 
 
 def _reference(call: Call, device: Device, wanted: str) -> Candidate:
@@ -122,13 +117,13 @@ def _tuned(call: Call, context: Context, backends: Sequence[str]) -> Iterator[Ca
         tuning.lookup(tuning.key(call.problem, context.device, context.options)) if call.problem.tuning_key else None
     )
     if entry and entry.backend in backends:
-        of_backend = _of_miopen if entry.backend == "miopen" else _of_ours
+        of_backend = _of_miopen if entry.backend == "miopen" else our_candidates
         for candidate in of_backend(call, dataclasses.replace(context, wanted=entry.kernel)):
             if not candidate.objection:
                 yield candidate._replace(reason=f"the fastest kernel by the tuning file {tuning.path()}")
 
 
-def _of_ours(call: Call, context: Context) -> Iterator[Candidate]:
+def our_candidates(call: Call, context: Context) -> Iterator[Candidate]:
     for route in call.op.family.module("hip").routes(call.problem, context):
         if context.wanted in (None, route.name):
             objection = _against_options(call, route, context.options) or _saved_verdict(call, "hip", route, context)

@@ -13,7 +13,7 @@ from ..runtime import GPU, Device, memory, survey
 from ..settings import Options
 from . import cache, checking, cross_check, streams, tuning, verify
 from .bind import Bound
-from .candidates import Candidate, candidates, first_surviving, objection_from
+from .candidates import Candidate, candidates, first_surviving, objection_from, our_candidates
 from .staging import Staging
 
 log = logging.getLogger("miopen_py")
@@ -101,7 +101,8 @@ def choose(call: Call, device: Device, options: Options, context: Context | None
 
 def ours_instead(call: Call, context: Context, reason: str) -> Choice:
     """Our own kernel, for a problem that "auto" would have given to MIOpen."""
-    options = context.options._replace(backend="hip", tune=False)
+    ruled_out = {ours.route.name for ours in our_candidates(call, context) if ours.route and ours.objection}
+    options = context.options._replace(backend="hip", tune=False, exclude=frozenset(ruled_out))
     choice = choose(call, context.device, options, dataclasses.replace(context, options=options))
     choice.reason = "; ".join(filter(None, [reason, choice.route.note]))
     return choice

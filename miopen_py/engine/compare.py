@@ -90,7 +90,8 @@ class Comparison:
         """Queue both kernels, in `nbytes` of memory at `base`."""
         call, self._base = self._call, base
         outputs = self._found_at + self._found.nbytes
-        self._device.zero(base + self._found_at, self._found.nbytes, self._stream)
+        found = self._found  # zeros, for the blocks that a small result does not launch
+        self._device.call("MemcpyHtoDAsync", base + self._found_at, found.ctypes.data, found.nbytes, self._stream)
         self._device.call("MemsetD8Async", base + outputs, POISON, self.nbytes - outputs, self._stream)
         for index, offset in enumerate(self._inputs):
             self._fill(index, offset)

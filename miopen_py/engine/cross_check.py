@@ -6,7 +6,7 @@ from ..errors import DeviceError, LibraryNotFoundError, OutOfMemoryError, warn
 from ..family import Call, Context, Declined, Route, Runner
 from ..runtime import files
 from . import checking, compare, repro, verdicts
-from .candidates import candidates, found_wrong
+from .candidates import candidates, found_wrong, our_candidates
 from .compare import Contender
 
 # The reference decides between two kernels only up to these sizes, where it takes about a second.
@@ -41,8 +41,7 @@ def require(call: Call, route: Route, run: Runner, context: Context) -> None:
 def _our_contender(call: Call, context: Context) -> Contender | None:
     """None if the options exclude all our kernels, or if they cannot be compiled."""
     options = context.options._replace(backend="hip", workspace_limit=None)
-    ours = Context(context.device, options, context.stream, context.adapter)
-    for candidate in candidates(call, context.device, options, ours):
+    for candidate in our_candidates(call, Context(context.device, options, context.stream, context.adapter)):
         if candidate.route and not candidate.objection:
             try:
                 return Contender(candidate.route, candidate.route.build())

@@ -32,7 +32,7 @@ _unsaved: dict[Key, str] = {}  # those that the file could not take
 def key(call: Call, kernel: str, context: Context) -> Key:
     """It is made of public names alone, so that it means the same to a later release."""
     words = [call.op.name]
-    words += [f"{name}={t.dtype}{list(t.shape)}{t.layout}" for name, t in call.packed_tensors.items()]
+    words += [f"{name}={t.dtype}{t.shape}{t.strides}" for name, t in call.packed_tensors.items()]
     words += [f"{name}={value!r}" for name, value in call.named_parameters.items()]
     words += [f"{s.name}={s.special}" for s, given in zip(call.op.scalars, call.special_scalars, strict=True) if given]
     options = [name for name in ("deterministic", "tf32") if getattr(context.options, name)]

@@ -40,6 +40,7 @@ class Source(NamedTuple):
         return f'{prelude}#line 1 "{self.path.name}"\n{read(self.path)[0]}'
 
 
+@functools.cache  # bounded by the number of variants
 def source(beside: str, name: str, **defines: object) -> Source:
     return Source(Path(beside).with_name(name), tuple(sorted(defines.items())))
 

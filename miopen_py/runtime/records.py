@@ -7,6 +7,7 @@ under a lock, so that a crash or a full disk can spoil one line at most. No trou
 import contextlib
 import dataclasses
 import fcntl
+import functools
 import json
 import os
 import threading
@@ -20,6 +21,8 @@ Value = TypeVar("Value")
 
 DAMAGE = (KeyError, OverflowError, RecursionError, TypeError, ValueError)  # what reading a bad line can raise
 HEADER_BYTES = 4096  # at most
+
+_as_path = functools.lru_cache(maxsize=8)(Path)
 
 
 @dataclasses.dataclass
@@ -54,7 +57,7 @@ class RecordFile(Generic[Value]):
         self.forget()
 
     def path(self) -> Path:
-        return Path(os.environ.get(self._variable) or files.cache_folder() / self._name)
+        return _as_path(os.environ.get(self._variable) or os.path.join(files.cache_folder(), self._name))
 
     def forget(self) -> None:
         self._read = _Read()
@@ -139,7 +142,7 @@ class RecordFile(Generic[Value]):
 
     def _is_ours(self, file: Path, content: bytes) -> bool:
         """Whether we may read and extend a file that starts so. One that ends within the header is still ours."""
-        if self._header.startswith(content.strip()):
+        if content.startswith(self._header) or self._header.startswith(content.strip()):
             return True
         what = f"is not a {self._kind} file"
         with contextlib.suppress(*DAMAGE):

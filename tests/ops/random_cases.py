@@ -163,8 +163,12 @@ def batch_norm(draw):
     if kind == "inference":
         y = F.batch_norm(*map(exact, (x, mean, var, scale, bias)), eps=eps)
         return Case(mi.batch_norm, (x, scale, bias, mean, var), {"eps": eps}, y)
-    leaves = [exact(array).requires_grad_() for array in (x, scale, bias)]
-    y, saved_mean, saved_inv_std = torch.native_batch_norm(*leaves, None, None, True, 0.1, eps)
+    # Even in float64, PyTorch's own rounding would show in a channel of huge and equal values.
+    first = exact(x)[(slice(1), slice(None), *[slice(1)] * (x.ndim - 2))].nan_to_num(0, 0, 0)
+    y, saved_mean, saved_inv_std = torch.native_batch_norm(
+        exact(x) - first, exact(scale), exact(bias), None, None, True, 0.1, eps
+    )
+    saved_mean += first.flatten()
     if kind == "training":  # a mean of 3000 is itself rounded by 1e-4 in float32
         size = 100 if draw.data == "large mean" and dtype != "float16" else 1
         return Case(mi.batch_norm_training, (x, scale, bias), {"eps": eps}, (y, saved_mean, saved_inv_std), size)

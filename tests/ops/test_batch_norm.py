@@ -11,6 +11,7 @@ from support import VGPU, assert_close, run, seeded, to_device, wide
 import miopen_py as mi
 from miopen_py.engine import cache
 from miopen_py.family import call_of
+from miopen_py.family.rule import miopen_version
 from miopen_py.ops.batch_norm import hip, rules
 
 
@@ -214,9 +215,13 @@ def test_an_invalid_problem_names_its_cause(change, error, words):
 )
 @pytest.mark.once
 def test_shapes_that_miopen_gets_wrong(check, shape, dtype, layout, neighbour, monkeypatch, cold):
+    if miopen_version() >= (3, 5, 0):
+        pytest.skip("these shapes are those of MIOpen 3.4's kernels")
     x, other = seeded(shape, dtype, layout), seeded(neighbour, dtype, layout)
     check(x, parameters(x), backend="auto", ran_on="hip")
-    check(other, parameters(x), backend="auto", ran_on="miopen")
+    with pytest.raises(mi.UnsupportedError, match=r"the problem is valid, but MIOpen (would|cannot)"):
+        check(x, parameters(x), backend="miopen")
+    check(other, parameters(x), backend="miopen")
     monkeypatch.setattr(rules, "RULES", [])
     cache.forget()
     with pytest.raises((AssertionError, mi.UnsupportedError), match=r"Not equal to tolerance|MIOpen failed"):
@@ -240,7 +245,10 @@ def test_rules_for_what_cannot_be_run_here(x, version, words):
 def test_a_kernel_that_fails_to_build_is_not_retried(lift):
     import control
 
-    lift("batch_norm-channels-last-build")
+    if miopen_version() >= (3, 5, 0):
+        pytest.skip("this MIOpen builds it")
+    for rule in ("channels-last-build", "variance", "compiles-each-shape"):
+        lift(f"batch_norm-{rule}")
     x = seeded((3, 2, 24, 25), layout="NHWC")
     with pytest.warns(RuntimeWarning, match="MIOpen failed"):
         check_training(x, parameters(x), backend="auto", ran_on="hip")
@@ -268,6 +276,32 @@ def test_a_failure_of_the_last_launch_leaves_the_running_statistics(who, last, c
     with pytest.raises(mi.DeviceError, match=last):
         plan(*operands)
     np.testing.assert_array_equal([operand.numpy() for operand in operands[3:]], parameters(x)[2:])
+
+
+@pytest.mark.gpu
+def test_auto_keeps_its_accuracy_at_a_large_mean_and_a_tiny_variance():
+    x, scale = seeded((8, 4, 6, 6)) + np.float32(3000), np.ones(4, "float32")
+    y, _, _ = run(mi.batch_norm_training, x, scale, 0 * scale, backend="auto", ran_on="hip")
+    assert_close(y, F.batch_norm(wide(x), None, None, training=True), tolerance=1e-4)
+    tiny, mean, var = seeded(x.shape) * np.float32(1e-6), mi.asarray(0 * scale), mi.asarray(0 * scale)
+    run(mi.batch_norm_training, tiny, scale, scale, mean, var, momentum=1, backend="auto", ran_on="hip")
+    assert_close(var, wide(tiny).var((0, 2, 3)))
+
+
+@pytest.mark.vgpu
+def test_new_lengths_compile_nothing():
+    import control
+
+    def step(length):
+        x = seeded((2, 4, length))
+        for check in (check_training, check_backward):
+            check(x, parameters(x), backend="auto", ran_on="hip")
+
+    step(100)
+    with control.counting() as change:
+        for length in range(104, 136, 4):
+            step(length)
+    assert change.compilations == 0
 
 
 @pytest.mark.hardware

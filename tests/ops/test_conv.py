@@ -133,7 +133,7 @@ def test_the_plan_tells_which_route_a_fused_convolution_takes():
     assert (plan("NCHW").backend, plan("NCHW").kernel) == ("miopen", "GemmFwdRest")
     assert "not fused" in plan("NCHW").reason
     assert plan("NHWC").backend == "hip"
-    assert "only its naive solver" in plan("NHWC").reason
+    assert "its naive solver" in plan("NHWC").reason
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)

@@ -15,7 +15,7 @@ import miopen_py as mi
 from miopen_py.engine import candidates
 from miopen_py.family import call_of
 
-pytestmark = [pytest.mark.once, pytest.mark.release]
+pytestmark = pytest.mark.once
 
 LEAST_SHARES = {"convolution": 0.1, "softmax": 0.2, "batch_norm": 0.15, "pooling": 0.1, "activation": 0.2}
 

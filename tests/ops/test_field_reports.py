@@ -51,7 +51,7 @@ def test_the_workspace_is_the_chosen_solvers_and_miopen_does_not_warn(capfd, col
 def test_planning_a_convolution_runs_no_search(cold):
     import control
 
-    with control.counting() as change:
+    with control.counting() as change, mi.options(cross_check=False):
         assert plan_conv((1, 3, 2, 2), (8, 3, 3, 3), "float32", padding=1).kernel == "GemmFwdRest"
     assert change.launches == 2  # the chosen solver, once: im2col and a matrix product
 

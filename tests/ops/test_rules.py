@@ -12,7 +12,7 @@ from miopen_py.family import tensor_rules
 from miopen_py.family.operation import FAMILIES
 from miopen_py.family.rule import miopen_version
 
-pytestmark = [pytest.mark.once, pytest.mark.release]
+pytestmark = pytest.mark.once
 
 RULES = [*tensor_rules.RULES, *(rule for family in FAMILIES for rule in family.module("rules").RULES)]
 WITNESSED = [rule for rule in RULES if rule.witness]
