@@ -21,7 +21,7 @@ from the same records that steer the ops and give `mi.explain` its findings.
 | | declines | MIOpen returns a bad status, or cannot be told the problem |
 | | slow | `backend="miopen"` still runs it, and tuning may choose it |
 | remedy | avoid | Another kernel runs |
-| | correct | A launch of ours follows MIOpen's |
+| | correct | MIOpen runs, and the ops mend its arguments or its result |
 | | restate | The ops describe or copy the tensors so that it cannot arise |
 | evidence | ran | A test lifts the rule, and sees the fault on the virtual GPU |
 | | read | It is known from MIOpen's source or a public report |"""

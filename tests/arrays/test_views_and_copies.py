@@ -152,6 +152,8 @@ def test_astype_rounds_as_numpy_does(device, dtype):
         assert result.dtype == expected.dtype
         with np.errstate(invalid="ignore"):
             wrong = (result != expected) & ~(np.isnan(result.astype("f8")) & np.isnan(expected.astype("f8")))
+            if dtype == "float64":  # some releases of ml_dtypes round twice, and then we are nearer
+                wrong &= ~(abs(result.astype("f8") - values) < abs(expected.astype("f8") - values))
         assert not wrong.any(), (target, values[wrong][:5], result[wrong][:5], expected[wrong][:5])
 
 

@@ -60,6 +60,31 @@ def test_a_failed_op_leaves_its_inputs_and_the_next_call_works(name, backend, co
         assert_close(result, value)
 
 
+@pytest.mark.parametrize("name", ["softmax", "conv"])
+def test_a_fallback_after_miopens_failure_leaves_no_error_for_a_framework_to_find(name, cold):
+    op, arrays, parameters = sample(name, mi.asarray)
+    op(**arrays, **parameters, backend="hip")
+    with (
+        mi.options(cross_check=False),
+        control.failing(launches=1),
+        pytest.warns(RuntimeWarning, match="MIOpen failed"),
+    ):
+        assert_close(op(**arrays, **parameters), expected(name)[0])
+    assert control.last_error() == "hipSuccess"
+
+
+def test_a_handle_that_was_left_on_a_destroyed_stream_plans_and_runs_cleanly(cold):
+    op, arrays, parameters = sample("softmax", mi.asarray)
+    with control.stream() as stream:
+        op(**arrays, **parameters, backend="miopen", stream=stream)
+        control.synchronize(stream)
+    for name in ("conv", "softmax", "max_pool"):
+        op, arrays, parameters = sample(name, mi.asarray)
+        assert mi.plan(op, **arrays, **parameters).backend == "miopen" and control.last_error() == "hipSuccess"
+        assert_close(op(**arrays, **parameters), expected(name)[0])
+        assert control.last_error() == "hipSuccess"
+
+
 @pytest.mark.parametrize("layout", ["packed", "with gaps"])
 @pytest.mark.parametrize("backend", ["miopen", "hip"])
 def test_running_statistics_survive_a_failure_of_any_launch(backend, layout, cold, monkeypatch):
