@@ -31,7 +31,7 @@ class Choice:
     verifier: verify.Verifier | None = None
     had_no_room: bool = False  # whether a call has failed to allocate its workspace
     instead: "Choice | None" = None  # see `after_no_room`
-    is_instead: bool = False  # whether this is another choice's `instead`
+    is_instead: bool = False  # whether it stands in for MIOpen, for want of room
 
     def runner(self, call: Call, staging: Staging) -> Runner:
         """For the tensors as they lie in `staging`."""
@@ -77,7 +77,8 @@ def same_choice(call: Call, device: Device, options: Options, backend: str, kern
         return choose(call, device, options, Context(device, options, stream, wanted=kernel))
 
 
-def choose(call: Call, device: Device, options: Options, context: Context | None) -> Choice:
+def choose(call: Call, device: Device, options: Options, context: Context | None, reason: str = "") -> Choice:
+    """`reason` says why the backend is as the options name it, if not because the caller asked."""
     try:
         candidate, run = _built_with_room(call, device, options, context)
     except OutOfMemoryError as error:
@@ -85,10 +86,11 @@ def choose(call: Call, device: Device, options: Options, context: Context | None
             raise
         return ours_instead(call, context, f"MIOpen ran out of memory: {error.__cause__.rule}")
     finally:
-        if context:
+        if context and options.backend != "hip":
             context.device.clear_error()  # MIOpen goes on after some of HIP's errors, and leaves them set
     assert candidate.route
-    choice = Choice(device, candidate.backend, candidate.route, candidate.reason, run)
+    reason = "; ".join(filter(None, [reason, candidate.route.note])) if reason else candidate.reason
+    choice = Choice(device, candidate.backend, candidate.route, reason, run)
     if options.verify and isinstance(device, GPU) and choice.backend != "reference":
         choice.verifier = verify.Verifier(device, options._replace(backend=choice.backend), choice.route.name)
     if context is None and options.backend == "auto" and not survey().gpus:
@@ -103,20 +105,20 @@ def ours_instead(call: Call, context: Context, reason: str) -> Choice:
     """Our own kernel, for a problem that "auto" would have given to MIOpen."""
     ruled_out = {ours.route.name for ours in our_candidates(call, context) if ours.route and ours.objection}
     options = context.options._replace(backend="hip", tune=False, exclude=frozenset(ruled_out))
-    choice = choose(call, context.device, options, dataclasses.replace(context, options=options))
-    choice.reason = "; ".join(filter(None, [reason, choice.route.note]))
-    return choice
+    return choose(call, context.device, options, dataclasses.replace(context, options=options), reason)
 
 
 def after_no_room(bound: Bound, choice: Choice) -> Choice:
     """The choice for calls that lend no workspace, once MIOpen's has failed to fit."""
-    if choice.instead is None:
-        with planning(bound) as context:
-            assert context
-            reason = f"{choice.route.name}'s workspace did not fit in free memory"
-            choice.instead = ours_instead(bound.call, context, reason)
-            choice.instead.is_instead = True
+    choice.instead = choice.instead or for_want_of_room(bound, choice.route.name)
     return choice.instead
+
+
+def for_want_of_room(bound: Bound, kernel: str) -> Choice:
+    with planning(bound) as context:
+        assert context
+        choice = ours_instead(bound.call, context, f"{kernel}'s workspace did not fit in free memory")
+    return dataclasses.replace(choice, is_instead=True)
 
 
 def _built_with_room(call: Call, device: Device, options: Options, context: Context | None) -> tuple[Candidate, Runner]:

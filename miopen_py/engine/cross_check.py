@@ -4,7 +4,7 @@ import itertools
 
 from ..errors import DeviceError, LibraryNotFoundError, OutOfMemoryError, warn
 from ..family import Call, Context, Declined, Route, Runner
-from ..runtime import files
+from ..runtime import files, memory
 from . import checking, compare, repro, verdicts
 from .candidates import candidates, found_wrong, our_candidates
 from .compare import Contender
@@ -28,6 +28,7 @@ def require(call: Call, route: Route, run: Runner, context: Context) -> None:
             our_fault, fault = comparison.disagreements()
         elif fault:
             fault = f"against {ours.route.name}, {fault}; the problem is too large for the reference to decide"
+    memory.pool(context.device).trim_if_large()  # or the check's memory could be what a framework later lacks
     checking.count_as_tried(call, route, context)
     verdicts.store(key, fault or "")
     if fault:

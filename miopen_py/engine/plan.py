@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, ParamSpec
 
 from .. import settings
 from ..descriptors.tensor import TensorDescriptor, same_elements
-from ..errors import DeviceError, DTypeError, ShapeError
+from ..errors import DeviceError, DTypeError, ShapeError, is_out_of_memory
 from ..family.call import Arguments, Call, sort_arguments
 from ..runtime import CPU, Device
 
@@ -86,6 +86,7 @@ class Plan:
         self._call, self._options, self._home, self._stream = call, bound.options, bound.home, given.stream
         self._pointed_at = (*bound.tensors, *self.outputs[len(bound.outs) :])
         self._scalars = call.scalars
+        self._miopens_kernel = self.kernel if (bound.options.backend, self.backend) == ("auto", "miopen") else None
         operands = call.by_operand(call.tensors)
         self._present = tuple(name for name, tensors in operands.items() if tensors is not None)
         # A call in order leaves out the absent operands. That is quick to undo if they are the last ones.
@@ -173,12 +174,17 @@ class Plan:
             return execute.execute(bound, arguments.stream, workspace, lambda _: thread.launchers, choice_for)
 
     def _choice_for(self, bound: Bound, lends: bool) -> Choice:
-        from .choose import after_no_room
+        from .choose import after_no_room, for_want_of_room
 
-        choice = self._thread.built(bound.stream)
-        if lends or not choice.had_no_room:
-            return choice
-        ours = after_no_room(bound, choice)
+        try:
+            choice = self._thread.built(bound.stream)
+            if lends or not choice.had_no_room:
+                return choice
+            ours = after_no_room(bound, choice)
+        except Exception as error:  # another thread builds the kernel anew, which takes memory too
+            if lends or not (self._miopens_kernel and is_out_of_memory(error)):
+                raise
+            ours = for_want_of_room(bound, self._miopens_kernel)
         self.backend, self.kernel = ours.backend, ours.route.name
         self.reason = f"{ours.reason}; it still runs in `launch`, and when a workspace is lent"
         return ours

@@ -135,11 +135,7 @@ class Pool:
             block.pointer, block.uses = self.idle.get((SHARED, size), []).pop()
             block.wait(self.device, stream, write=True)
             return block.pointer
-        counts = [(length, len(blocks)) for (_, length), blocks in self.idle.copy().items()]
-        crowded = sum(count or 1 for _, count in counts) > MAX_IDLE_BLOCKS
-        heavy = sum(length * count for length, count in counts) > MAX_IDLE_SHARE * self.device.memory_bytes
-        if crowded or heavy:
-            self.trim()
+        self.trim_if_large()
         try:
             return int(self.device.call("Malloc", size))
         except OutOfMemoryError:
@@ -152,6 +148,13 @@ class Pool:
                 f"{self.device} cannot allocate {size:,} bytes; {free:,} of {total:,} are free",
                 "Free some arrays, empty your framework's cache, or set options(workspace_limit=...).",
             ) from None
+
+    def trim_if_large(self) -> None:
+        counts = [(length, len(blocks)) for (_, length), blocks in self.idle.copy().items()]
+        crowded = sum(count or 1 for _, count in counts) > MAX_IDLE_BLOCKS
+        heavy = sum(length * count for length, count in counts) > MAX_IDLE_SHARE * self.device.memory_bytes
+        if crowded or heavy:
+            self.trim()
 
     def trim(self) -> None:
         """Give every idle block back to the driver."""

@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import control
@@ -12,7 +13,8 @@ import torch.nn.functional as F
 from support import GPU, assert_close, python, run, seeded, to_device, wide
 
 import miopen_py as mi
-from miopen_py.engine import cache, checking, cross_check, verdicts
+from miopen_py.engine import cache, checking, compare, verdicts
+from miopen_py.family import call_of
 from miopen_py.family.rule import miopen_version
 from miopen_py.ops.softmax import hip as our_softmax
 from miopen_py.raw import loader
@@ -171,9 +173,6 @@ def test_it_leaves_the_callers_arrays_alone(lift):
 
 
 def test_the_data_has_a_mean_and_its_sums_stay_in_range():
-    from miopen_py.engine import compare
-    from miopen_py.family import call_of
-
     dy, x = (mi.TensorDescriptor((256, channels, 112, 112), "float16") for channels in (64, 3))
     (low, high), _ = compare.value_ranges(call_of(mi.conv_backward_weights, dy, x, (64, 3, 1, 1)))
     array = mi.DeviceArray.empty((1 << 16,), "float16")
@@ -218,6 +217,24 @@ def test_if_miopens_workspace_no_longer_fits_ours_runs(how):
     assert control.last_error() == "hipSuccess"
     workspace = mi.DeviceArray.empty((now.workspace_bytes,), "int8")
     assert_close(now(*arrays, workspace=workspace), expected)
+
+
+def test_a_plan_that_another_thread_has_no_room_to_build_runs_ours():
+    x, w = seeded((1, 4, 64, 64)), seeded((2, 4, 5, 5))
+    arrays = to_device(x), to_device(w)
+    plan = mi.plan(mi.conv2d, *arrays)
+    _held = mi.DeviceArray.empty((16 * MIB,), "int8")  # MIOpen's solvers look at the device's whole size
+    with with_free_bytes(MIB), ThreadPoolExecutor(1) as pool:
+        assert_close(pool.submit(plan, *arrays).result(), F.conv2d(wide(x), wide(w)))
+    assert plan.backend == "hip"
+
+
+def test_a_large_check_gives_its_memory_back(monkeypatch):
+    monkeypatch.setattr(GPU, "memory_bytes", 16 * MIB)
+    memory.pool(GPU).trim()
+    with control.counting() as change:
+        assert mi.plan(mi.activation, mi.TensorDescriptor((MIB,), "float32"), "tanh").backend == "miopen"
+    assert saved() and change.live_bytes < MIB
 
 
 def test_a_cold_call_in_a_capture_does_not_run_miopen_unchecked():
@@ -298,7 +315,7 @@ def test_our_kernels_need_not_compile_for_miopen_to_run(monkeypatch):
     def fail(*arguments, **fields):
         raise mi.LibraryNotFoundError("hipRTC was not found")
 
-    monkeypatch.setattr(cross_check.compare.kernels, "bind", fail)
+    monkeypatch.setattr(compare.kernels, "bind", fail)
     x = seeded((4, 10))
     with pytest.warns(RuntimeWarning, match="without a cross-check.*hipRTC was not found"):
         assert_close(run(mi.softmax, x, backend="auto", ran_on="miopen"), wide(x).softmax(-1))

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from offline import tensor
-from support import python
+from support import GPU, python
 
 import miopen_py as mi
 from miopen_py.engine import candidates
@@ -46,8 +46,6 @@ def test_no_workspace_dwarfs_the_tensors():
 
 @pytest.mark.amd
 def test_float16_gradients_ask_for_float16_precision():
-    from support import GPU
-
     dy, w = tensor(2, 4, 6, 6, dtype="float16"), tensor(4, 4, 3, 3, dtype="float16")
     finder = Finder(call_of(mi.conv_backward_data, dy, w, (2, 4, 8, 8)).problem, Context(GPU, Options("auto")))
     assert mi.raw.miopenGetConvolutionAttribute(finder.convolution, mi.raw.MIOPEN_CONVOLUTION_ATTRIB_FP16_ALT_IMPL) == 0
