@@ -1,6 +1,6 @@
 """What each thread remembers of its calls. Runners hold argument buffers and MIOpen's state, so threads share none."""
 
-import random
+import functools
 import threading
 from collections.abc import Callable, Hashable
 from typing import Any, Generic, TypeVar
@@ -30,7 +30,12 @@ class Cache(Generic[Value]):
         self._entries: dict[Hashable, _Entry[Value]] = {}
         self._keys: list[Hashable] = []
         self._clock = 0
-        self._random = random.Random(0)
+
+    @functools.cached_property
+    def _random(self) -> Any:
+        import random  # only now, to keep it out of `import miopen_py`
+
+        return random.Random(0)
 
     def __len__(self) -> int:
         return len(self._entries)
