@@ -25,7 +25,6 @@ from .errors import (
     UnsupportedError,
     VerificationError,
 )
-from .family import Finding
 from .ops.activation import activation, activation_backward
 from .ops.batch_norm import batch_norm, batch_norm_backward, batch_norm_training
 from .ops.conv import (
@@ -48,16 +47,18 @@ from .version import __version__ as __version__
 if TYPE_CHECKING:
     from .debug.explain import explain
     from .debug.report import Report
+    from .family import Finding
 else:
 
     def __getattr__(name: str) -> object:
         """These load on first use, which keeps the debugging tools out of the import."""
-        if name not in ("Report", "explain"):
+        if name not in ("Finding", "Report", "explain"):
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         from .debug.explain import explain
         from .debug.report import Report
+        from .family import Finding
 
-        return explain if name == "explain" else Report
+        return {"Finding": Finding, "Report": Report, "explain": explain}[name]
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *__all__})

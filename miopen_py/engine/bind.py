@@ -13,7 +13,7 @@ from ..descriptors import TensorDescriptor
 from ..errors import DeviceError, Error, ShapeError
 from ..family import Call, Operation, Tensors, require_like
 from ..family.call import Arguments, array_names, call_with
-from ..family.operation import nested
+from ..family.operation import flatten, nested
 from ..runtime import CPU, GPU, Device, as_device
 from ..settings import Options
 from . import overlap, streams
@@ -31,11 +31,13 @@ class Bound:
     adapters: Sequence[Adapter | None]
     views: Sequence[View | None]  # None for an absent array, and for one that a descriptor stands in for
     tensors: Tensors
+    omits_absent: bool = False  # whether its launcher is given only the operands that are present, as a plan's is
 
     @property
     def arrays(self) -> tuple[Any, ...]:
-        """As the op takes them."""
-        return nested(self.operands, self.call.nesting)
+        """As its launcher takes them."""
+        items = nested(self.operands, self.call.nesting)
+        return tuple(item for item in items if item is not None) if self.omits_absent else items
 
     @property
     def outs(self) -> tuple[Any, ...]:
@@ -78,8 +80,8 @@ class Bound:
             require_like(name, given, wanted.shape, wanted.dtype)
         return overlap.check(self.call, self.names, self.views)
 
-    def with_call(self, call: Call) -> "Bound":
-        return dataclasses.replace(self, call=call)
+    def of_plan(self, call: Call) -> "Bound":
+        return dataclasses.replace(self, call=call, omits_absent=True)
 
     def with_operands(self, operands: Sequence[Any]) -> "Bound":
         """The same call on DeviceArrays that stand in for some of the caller's arrays, or hold copies of them."""
@@ -88,7 +90,10 @@ class Bound:
             if operand is not self.operands[index]:
                 adapters[index], views[index] = OWN, view(operand)
         tensors = tuple(view and view.descriptor for view in views)
-        return Bound(self.call, self.options, self.stream, self.names[: len(views)], operands, adapters, views, tensors)
+        names = self.names[: len(views)]
+        return dataclasses.replace(
+            self, names=names, operands=operands, adapters=adapters, views=views, tensors=tensors
+        )
 
     def with_device_arrays(self) -> "Bound":
         """GPU arrays that can be read only through DLPack or the like, wrapped in DeviceArrays."""
@@ -114,7 +119,7 @@ def bind(arguments: Arguments, options: Options, *, descriptors: bool = False, p
     """With `descriptors`, those may stand in for arrays. So may a pointer, wherever `pointed_at` has a tensor."""
     op = arguments.op
     with error_context(op):
-        inputs, nesting = op.flatten(arguments.arrays)
+        inputs, nesting = flatten(op.operands, arguments.arrays)
         outs = _outs(op, arguments.out)
         operands = (*inputs, *outs)
         names = [name for name, _ in array_names(op, nesting)]

@@ -33,7 +33,8 @@ def execute(
         bound.validate()
         return _as_callers_type(bound, _from_host(bound, choice_for(bound)))
     direct = bound.with_device_arrays()
-    arguments = (direct.arrays, direct.outs or None, stream, workspace, bound.call.scalars)
+    out = direct.outs[0] if len(direct.outs) == 1 else direct.outs or None
+    arguments = (direct.arrays, out, stream, workspace, bound.call.scalars)
     for launcher in launchers_for(direct.arrays):
         if (results := launcher(*arguments)) is not None:
             return _as_callers_type(bound, results)

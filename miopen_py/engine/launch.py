@@ -12,6 +12,7 @@ from typing import Any
 from ..arrays.adapter import OWN, Own, Pointer
 from ..family import Call, Runner
 from ..family.context import bytes_tensor
+from ..family.operation import flatten
 from ..runtime import GPU, memory
 from ..runtime.kernels import ALIGNMENT
 from . import overlap, streams, workspace
@@ -158,19 +159,23 @@ def _matching(bound: Bound, names: dict[str, Any]) -> tuple[list[str], list[str]
     call, count = bound.call, len(bound.call.tensors)
     read, matches = [], []
     if any(operand.is_list for operand in call.op.operands):
-        names |= {"flatten": call.op.flatten, "bound_nesting": call.nesting}
+        items = zip(call.op.operands, call.by_operand(call.tensors).values(), strict=True)
+        operands = [operand for operand, item in items if item is not None or not bound.omits_absent]
+        names["flatten"] = functools.partial(flatten, operands)
+        names["bound_nesting"] = flatten(operands, bound.arrays)[1]
         read.append("arrays, nesting = flatten(arrays)")
         matches.append("nesting == bound_nesting")
-    read.append("".join(f"a{index}, " for index in range(count)) + "= arrays")
+    given = [index for index in range(count) if call.tensors[index] or not bound.omits_absent]
+    read.append("".join(f"a{index}, " for index in given) + "= arrays")
     outs = "".join(f"a{index}, " for index in range(count, len(bound.operands)))
     if len(bound.outs) == 1:
-        read.append(f"a{count} = out[0] if type(out) is tuple and len(out) == 1 else out")
+        read.append(f"a{count} = out")
     elif bound.outs:
         read.append(f"{outs}= out if isinstance(out, tuple) else ()")
 
     for index, (operand, adapter, view) in enumerate(zip(bound.operands, bound.adapters, bound.views, strict=True)):
         if not (adapter and view):
-            matches.append(f"a{index} is None")
+            matches += [f"a{index} is None"] if index in given else []
         elif isinstance(adapter, Own):
             names[f"form{index}"] = operand._key[0]
             read.append(f"f{index}, p{index} = a{index}._key")

@@ -86,12 +86,11 @@ class Plan:
         self._call, self._options, self._home, self._stream = call, bound.options, bound.home, given.stream
         self._pointed_at = (*bound.tensors, *self.outputs[len(bound.outs) :])
         self._scalars = call.scalars
+        self._unchecked: Callable[..., None] | None = None
         self._miopens_kernel = self.kernel if (bound.options.backend, self.backend) == ("auto", "miopen") else None
         operands = call.by_operand(call.tensors)
         self._present = tuple(name for name, tensors in operands.items() if tensors is not None)
-        # A call in order leaves out the absent operands. That is quick to undo if they are the last ones.
-        self._count = len(self._present) if self._present == tuple(operands)[: len(self._present)] else -1
-        self._absent = (None,) * (len(operands) - len(self._present))
+        self._count = len(self._present)
         self._thread = _Thread(
             functools.partial(choose.same_choice, call, self.device, bound.options, self.backend, self.kernel)
         )
@@ -121,19 +120,16 @@ class Plan:
             DTypeError: An array has another dtype than planned, or the arrays are not the planned ones.
             DeviceError: An array is on another device.
         """
+        scalars = self._scalars
         if named or len(arrays) != self._count:
             arrays, scalars = self._arranged(arrays, named)
-        else:
-            arrays, scalars = arrays + self._absent, self._scalars
         if stream is None:
             stream = self._stream
         for launch in self._thread.launchers:
             result = launch(arrays, out, stream, workspace, scalars)
             if result is not None:
                 return result
-        return self._call_cold(
-            Arguments(self._call.op, arrays, self._call.parameters, scalars, out, None, stream), workspace
-        )
+        return self._call_cold(arrays, scalars, out, stream, workspace)
 
     def launch(self, stream: int, /, *addresses: int) -> None:
         """Queue the work, and check and allocate nothing. As in C, a wrong address can end the process.
@@ -145,15 +141,16 @@ class Plan:
             *addresses: Those of the planned inputs, of the outputs, and of the workspace, which may be left out if
                 `workspace_bytes` is 0. Each has the planned strides and alignment; for a descriptor, that is 16 bytes.
         """
-        if "launch" not in self.__dict__:  # from now on, a function written for this plan takes this method's place
+        if self._unchecked is None:  # from now on, a function written for this plan takes this method's place
             from .launch import write_unchecked
 
             thread = _UncheckedThread(self._thread, self._call, self._staging_arguments)
-            self.__dict__["launch"] = write_unchecked(self._call, thread, self.workspace_bytes)
-        self.launch(stream, *addresses)
+            self._unchecked = write_unchecked(self._call, thread, self.workspace_bytes)
+            self.launch = self._unchecked  # type: ignore[method-assign]
+        self._unchecked(stream, *addresses)
 
     def _arranged(self, arrays: Sequence[Any], named: dict[str, Any]) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
-        """One item for each operand, and the scalars."""
+        """One item for each operand that is present, and the scalars."""
         op = self._call.op
         scalars = tuple(named.pop(s.name, value) for s, value in zip(op.scalars, self._scalars, strict=True))
         positional = [array for array in arrays if array is not None]
@@ -162,16 +159,19 @@ class Plan:
         if len(positional) != len(rest) or not given.keys() <= set(self._present):
             raise DTypeError(f"this {op.name} plan takes exactly the arrays {', '.join(self._present)}")
         given |= dict(zip(rest, positional, strict=True))
-        return tuple(given.get(operand.name) for operand in op.operands), scalars
+        return tuple(given[name] for name in self._present), scalars
 
-    def _call_cold(self, arguments: Arguments, workspace: object) -> Any:
+    def _call_cold(self, arrays: Sequence[Any], scalars: tuple[Any, ...], out: Any, stream: Any, workspace: Any) -> Any:
         from . import bind, execute
 
+        op, given = self._call.op, dict(zip(self._present, arrays, strict=True))
+        operands = tuple(given.get(operand.name) for operand in op.operands)
+        arguments = Arguments(op, operands, self._call.parameters, scalars, out, None, stream)
         bound, thread = bind.bind(arguments, self._options, pointed_at=self._pointed_at), self._thread
         with bound.error_context():
             bound = self._as_planned(bound)
             choice_for = functools.partial(self._choice_for, lends=workspace is not None)
-            return execute.execute(bound, arguments.stream, workspace, lambda _: thread.launchers, choice_for)
+            return execute.execute(bound, stream, workspace, lambda _: thread.launchers, choice_for)
 
     def _choice_for(self, bound: Bound, lends: bool) -> Choice:
         from .choose import after_no_room, for_want_of_room
@@ -206,7 +206,7 @@ class Plan:
         for scalar, now, then in zip(call.op.scalars, call.special_scalars, planned.special_scalars, strict=True):
             if now != then:
                 raise ShapeError(f"{scalar.name}={scalar.special} needs a plan of its own", ANOTHER_PLAN)
-        return bound.with_call(planned.with_scalars(call.scalars))
+        return bound.of_plan(planned.with_scalars(call.scalars))
 
     def __repr__(self) -> str:
         return f"<Plan {self._call.op.name} on {self.backend} ({self.kernel}): {self.reason}>"

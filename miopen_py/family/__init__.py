@@ -11,14 +11,28 @@ A family is a folder. Its `__init__` has the public functions and a `Family`; it
     gradient     GRADIENTS: each op's derivative, in terms of our ops (optional)
 """
 
+from typing import TYPE_CHECKING
+
 from .call import Call, call_of
-from .context import Context
-from .native import ONE, ZERO, answers_not_implemented, c_call, void
 from .operation import Family, Operand, Operation, Scalar, Shaped
 from .problem import Declined, Problem, Route, Runner, Tensors
-from .rule import Case, Finding, Rule, Versions, Witness
 from .types import Array, ArrayT, Backend, Padding, PerAxis
 from .validators import each_axis, flag, integer, integers, per_axis, require_dtype, require_like
+
+if TYPE_CHECKING:
+    from .context import Context
+    from .native import ONE, ZERO, answers_not_implemented, c_call, void
+    from .rule import Case, Finding, Rule, Versions, Witness
+else:
+
+    def __getattr__(name: str) -> object:
+        """What only planning needs loads on first use, to keep `import miopen_py` short."""
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from . import context, native, rule
+
+        return next(getattr(module, name) for module in (context, native, rule) if hasattr(module, name))
+
 
 __all__ = [
     "ONE",

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from ..descriptors import TensorDescriptor
 from ..errors import DTypeError, ShapeError
 from ..layouts import MAX_AXES
-from .operation import COMMON_KEYWORDS, Nesting, Operand, Operation, nested, operation_of
+from .operation import COMMON_KEYWORDS, Nesting, Operand, Operation, flatten, nested, operation_of
 from .problem import Problem, Tensors
 
 MAX_RANK = 32
@@ -159,4 +159,4 @@ def call_with(arguments: Arguments, tensors: Tensors, nesting: Nesting) -> Call:
 def call_of(function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Call:
     """A call whose arrays are given as descriptors."""
     given = sort_arguments(function, arguments, keywords)
-    return call_with(given, *given.op.flatten(given.arrays))
+    return call_with(given, *flatten(given.op.operands, given.arrays))

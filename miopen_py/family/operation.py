@@ -82,15 +82,16 @@ class Operation:
         others = {*(operand.name for operand in self.operands), *(s.name for s in self.scalars), *COMMON_KEYWORDS}
         return [parameter for parameter in self.signature.parameters.values() if parameter.name not in others]
 
-    def flatten(self, arrays: Sequence[Any]) -> tuple[tuple[Any, ...], Nesting]:
-        """One item for each operand, as one for each array; and how to undo that."""
-        for operand, item in zip(self.operands, arrays, strict=True):
-            if operand.is_list and not isinstance(item, list | tuple | None):
-                raise DTypeError(f"{operand.name} must be a list of arrays, not {type(item).__name__}")
-        flat: list[Any] = []
-        depths = [MAX_LIST_DEPTH if operand.is_list else 0 for operand in self.operands]
-        nesting = tuple(_lay_flat(item, depth, flat) for item, depth in zip(arrays, depths, strict=True))
-        return tuple(flat), nesting
+
+def flatten(operands: Sequence[Operand], arrays: Sequence[Any]) -> tuple[tuple[Any, ...], Nesting]:
+    """One item for each operand, as one for each array; and how to undo that."""
+    for operand, item in zip(operands, arrays, strict=True):
+        if operand.is_list and not isinstance(item, list | tuple | None):
+            raise DTypeError(f"{operand.name} must be a list of arrays, not {type(item).__name__}")
+    flat: list[Any] = []
+    depths = [MAX_LIST_DEPTH if operand.is_list else 0 for operand in operands]
+    nesting = tuple(_lay_flat(item, depth, flat) for item, depth in zip(arrays, depths, strict=True))
+    return tuple(flat), nesting
 
 
 def _lay_flat(item: Any, depth: int, flat: list[Any]) -> Nesting | None:
@@ -101,7 +102,7 @@ def _lay_flat(item: Any, depth: int, flat: list[Any]) -> Nesting | None:
 
 
 def nested(flat: Iterable[Any], nesting: Nesting) -> tuple[Any, ...]:
-    """The inverse of `Operation.flatten`."""
+    """The inverse of `flatten`."""
     items = iter(flat)
     return tuple(next(items) if inner is None else nested(items, inner) for inner in nesting)
 
