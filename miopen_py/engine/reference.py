@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from ..arrays.device_array import download
@@ -101,6 +100,8 @@ def disagreement(call: Call, inputs: Sequence[Array | None], results: Sequence[A
 
 def _is_at_overflow(got: Array, exact: Array, dtype: DType, allowed: float) -> Array:
     """Where the exact value is so near the largest finite one that rounding may or may not overflow."""
+    import ml_dtypes  # slow to import
+
     limit = float(ml_dtypes.finfo(dtype.numpy).max)
     with np.errstate(all="ignore"):
         is_near = abs(abs(exact) - limit) <= allowed

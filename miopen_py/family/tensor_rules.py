@@ -1,5 +1,6 @@
 """MIOpen's faults that depend only on how tensors are described, and so hold for every family."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -113,9 +114,11 @@ def _dense(case: Case) -> dict[str, TensorDescriptor]:
     return {name: t for name, t in case.images.items() if t.ndim in (4, 5) and t.size and t.layout != "strided"}
 
 
-def _layouts(tensor: TensorDescriptor) -> set[bool]:
+@functools.lru_cache(maxsize=16)  # several rules ask of the same tensors
+def _layouts(tensor: TensorDescriptor) -> frozenset[bool]:
     """Which of contiguous (False) and channels-last (True) its data fits."""
-    return {last for last in (False, True) if same_elements(tensor, in_layout(tensor.shape, tensor.dtype, last))}
+    usual = {last: in_layout(tensor.shape, tensor.dtype, last) for last in (False, True)}
+    return frozenset(last for last, packed in usual.items() if same_elements(tensor, packed))
 
 
 def _shared_layouts(case: Case) -> set[bool]:
