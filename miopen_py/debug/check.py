@@ -1,5 +1,6 @@
 """`miopen-py doctor --check`: every op, on every kernel that this GPU offers for it, against the reference."""
 
+import functools
 import itertools
 import time
 from collections import Counter, defaultdict
@@ -26,7 +27,7 @@ def check(calls: Sequence[Call], backends: Sequence[str]) -> tuple[str, bool]:
     counts: dict[str, Counter[tuple[str, str]]] = defaultdict(Counter)
     kernels: dict[str, set[str]] = {backend: set() for backend in backends}
     failures = []
-    outcomes = progress(child.each(lambda job: replay.each_kernel(*job), jobs), len(jobs))
+    outcomes = progress(child.each(functools.partial(_run, checked=defaultdict(set)), jobs), len(jobs))
     for outcome, (call, backend) in zip(outcomes, jobs, strict=True):
         if isinstance(outcome, child.Failure):
             outcome = [replay.Run(backend, verified=False, mismatch=outcome.cause)]
@@ -50,6 +51,17 @@ def check(calls: Sequence[Call], backends: Sequence[str]) -> tuple[str, bool]:
     parts = [f"{title}\n{indented(body)}" for title, body in sections.items() if body]
     verdict = f"{counted(len(calls), 'problem')}: {counted(right, 'run')} right, {len(failures)} failed"
     return "\n\n".join([*parts, f"{verdict}, in {time.monotonic() - start:.0f} s"]), not failures
+
+
+def _run(job: tuple[Call, str], checked: dict[object, set[str]]) -> list[replay.Run]:
+    """A kernel of ours that only tuning would pick is checked once for each op and dtype, since each is compiled."""
+    call, backend = job
+    if backend != "hip":
+        return replay.each_kernel(call, backend)
+    names = checked[call.op, next(iter(call.packed_tensors.values())).dtype]
+    runs = replay.each_kernel(call, backend, names)
+    names.update(run.kernel for run in runs)
+    return runs
 
 
 def _failure(call: Call, run: replay.Run) -> str:

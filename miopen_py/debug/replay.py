@@ -4,7 +4,7 @@ import contextlib
 import os
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -44,9 +44,9 @@ def runs(call: Call, backend: str, verify: bool) -> list[Run]:
     return [*bench.each_kernel("miopen"), *bench.each_kernel("hip"), bench.run("reference")]
 
 
-def each_kernel(call: Call, backend: str) -> list[Run]:
-    """Check every kernel of one backend, with no timing."""
-    return list(_Bench(call, backend, verify=True, timed=False).each_kernel(backend))
+def each_kernel(call: Call, backend: str, checked: Collection[str] = ()) -> list[Run]:
+    """Check one backend's first kernel, and each other one that is not among those `checked`, with no timing."""
+    return list(_Bench(call, backend, verify=True, timed=False).each_kernel(backend, checked))
 
 
 def tune(call: Call, backend: str) -> Run:
@@ -81,11 +81,11 @@ class _Bench:
         _require_room(self.problem, self.device, on_host)
         self.inputs = data.inputs(call, data.ORDINARY)
 
-    def each_kernel(self, backend: str) -> Iterator[Run]:
+    def each_kernel(self, backend: str, checked: Collection[str] = ()) -> Iterator[Run]:
         seen: list[str] = []
         while True:
             try:
-                with settings.options(exclude=seen):
+                with settings.options(exclude=[*seen, *checked] if seen else []):
                     run = self.run(backend)
             except UnsupportedError as error:
                 if not seen:

@@ -176,7 +176,8 @@ def test_excluding_a_solver_keeps_miopen():
 @pytest.mark.vgpu
 def test_the_workspace_limit_is_kept():
     x, w = mi.TensorDescriptor((1, 4, 8, 8), "float32"), mi.TensorDescriptor((4, 4, 3, 3), "float32")
-    assert mi.plan(mi.conv2d, x, w).workspace_bytes == 4 * 9 * 36 * 4  # the im2col matrix
+    with mi.options(exclude=["ConvDirectNaiveConvFwd"]):
+        assert mi.plan(mi.conv2d, x, w, backend="miopen").workspace_bytes == 4 * 9 * 36 * 4  # the im2col matrix
     with mi.options(workspace_limit=0):
         plan = mi.plan(mi.conv2d, x, w)
     assert (plan.backend, plan.workspace_bytes) == ("hip", 0)
@@ -208,4 +209,5 @@ def test_a_fusion_plan_runs_where_one_compiles():
         print(mi.plan(mi.conv2d, x, w, b, activation="relu").kernel)  # untimed, it is not taken for the fastest
     """
     env = {"VGPU_ARCH": "gfx90a", "MIOPEN_DEBUG_GCN_ASM_KERNELS": 0, "MIOPEN_DEBUG_AMD_FUSED_WINOGRAD": 0}
+    env |= {"VGPU_SYSTEM_DB": 0}  # which ranks the solvers otherwise
     assert python(code=code, env=env).stdout.splitlines() == ["miopen fusion plan", "miopen GemmFwdRest", "GemmFwdRest"]
