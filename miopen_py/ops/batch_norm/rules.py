@@ -49,7 +49,7 @@ def _fails_to_build(case: Case) -> bool:
 def _has_awkward_channels(case: Case) -> bool:
     problem, channels = case.problem, case.problem.folded[1]
     is_affected = problem.direction != "inference" and problem.dtype in HALVES and problem.channels_last
-    return bool(is_affected and channels % 2 == 0 and channels % 16)
+    return bool(is_affected and channels % 2 == 0 and channels % 16 and channels not in (2, 4, 8))
 
 
 def _has_narrow_parameters(case: Case) -> bool:
