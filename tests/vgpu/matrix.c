@@ -3,7 +3,7 @@
 
 #include "grid.h"
 
-enum { MAX_SIZE = 32, MAX_DEPTH = 32, MAX_WAVES = MAX_BLOCK / 32 };
+enum { MAX_SIZE = 32, MAX_DEPTH = 64, MAX_WAVES = MAX_BLOCK / 32 };
 
 typedef float four_floats __attribute__((vector_size(16)));
 

@@ -7,18 +7,28 @@ REWRITES = [
     (r"^@llvm\.(compiler\.)?used.*$", ""),
     (r"^(!llvm\.module\.flags|!opencl).*$", ""),
     (r"external [\w ]*addrspace\(3\) global \[0 x [^]]+\]", "internal global [65536 x i8] zeroinitializer"),
+    (
+        r"ptr addrspace\(8\)( (nocapture|readonly|writeonly|noundef|captures\(\w+\)))*",
+        "<4 x i32>",
+    ),  # a buffer descriptor
     (r", addrspace\(\d\)", ""),
     (r" addrspace\(\d\)", ""),
     (r"addrspacecast ", "bitcast "),
     (r' syncscope\("[\w-]*"\)', ""),
     (r"amdgpu_kernel ", ""),
     (r"@llvm\.amdgcn\.", "@amdgcn."),
+    (r'asm sideeffect "", "=[sv],0"', 'asm sideeffect "", "=r,0"'),  # a value that is hidden from the optimizer
     (r" immarg\b", ""),
     (r' "(target-cpu|target-features|denormal-fp-math[\w-]*)"="[^"]*"', ""),
     # Other work-items run during a wave operation, and they may write anything.
     (r"^(attributes #\d+ = \{.*\bconvergent\b.*) memory\([^)]*\)", r"\1"),
 ]
 SYNCHRONIZING = re.compile(r"llvm\.amdgcn\.(s\.barrier|wave\.barrier|ds\.|mfma|wmma)")
+# The only inline assembly that is modelled: RDNA's barriers that wait for shared memory alone.
+BARRIER_ASSEMBLY = re.compile(
+    r'asm sideeffect "(s_waitcnt lgkmcnt\(0\)\\0As_barrier|s_wait_dscnt 0\\0As_barrier_signal -1\\0As_barrier_wait -1)",'
+    r' "~\{memory\}"'
+)
 MFMA, WMMA_GFX11, WMMA_GFX12 = range(3)
 MAX_BLOCK = 1024
 
@@ -126,7 +136,7 @@ def matrix_instruction(declaration: re.Match[str]) -> str:
     count = int(length) * int({"half": 16, "bfloat": 16, "float": 32}.get(scalar, scalar[1:])) // bits
     family = MFMA if unit == "mfma" else WMMA_GFX11 if count == 16 else WMMA_GFX12
     several_blocks = unit == "mfma" and count * 64 != int(size) * int(depth)
-    if several_blocks or int(depth) > 32:
+    if several_blocks or int(depth) > 64:
         raise NotImplementedError(f"{name} is not modelled")
     shape = f"i32 {family}, i32 {size}, i32 {depth}, i32 {count}"
     lines = [
@@ -157,7 +167,25 @@ def buffer_access(declaration: re.Match[str]) -> str:
     return "\n".join(lines)
 
 
+def buffer_descriptor(declaration: re.Match[str]) -> str:
+    """A definition of make.buffer.rsrc. The size has 32 bits in older compilers, and 64 in newer."""
+    size_type = type_of(split_parameters(declaration[2])[2])
+    lines = [
+        f"define internal <4 x i32> @{declaration[1]}(ptr %base, i16 %stride, {size_type} %size, i32 %format) {{",
+        "%address = ptrtoint ptr %base to i64",
+        "%first = insertelement <2 x i64> zeroinitializer, i64 %address, i32 0",
+        "%words = bitcast <2 x i64> %first to <4 x i32>",
+        f"%bytes = {'trunc' if size_type == 'i64' else 'bitcast'} {size_type} %size to i32",
+        "%descriptor = insertelement <4 x i32> %words, i32 %bytes, i32 2",
+        "ret <4 x i32> %descriptor }",
+    ]
+    return "\n".join(lines)
+
+
 def to_host(ir: str, arch: str) -> str:
+    ir, barriers = BARRIER_ASSEMBLY.subn("@llvm.amdgcn.s.barrier", ir)
+    if barriers and "declare void @llvm.amdgcn.s.barrier()" not in ir:
+        ir += "\ndeclare void @llvm.amdgcn.s.barrier()\n"
     if assembly := re.search(r' asm (sideeffect )?"[^"].*', ir):
         raise NotImplementedError(f"inline assembly is not modelled:{assembly[0][:120]}")
     if re.search(r"call .*@llvm\.amdgcn\.wmma\.i32.*i1 true\)", ir):
@@ -166,7 +194,10 @@ def to_host(ir: str, arch: str) -> str:
     for pattern, replacement in REWRITES:
         ir = re.sub(pattern, replacement, ir, flags=re.M)
     ir = re.sub(r"^declare (<.*?>) @(amdgcn\.(?:mfma|wmma)[\w.]+)\((.*)$", matrix_instruction, ir, flags=re.M)
-    ir = re.sub(r"^declare (.*?) @(amdgcn\.raw\.buffer\.(?:load|store)\.\w+)\((.*)$", buffer_access, ir, flags=re.M)
+    ir = re.sub(
+        r"^declare (.*?) @(amdgcn\.raw\.(?:ptr\.)?buffer\.(?:load|store)\.\w+)\((.*)$", buffer_access, ir, flags=re.M
+    )
+    ir = re.sub(r"^declare .*? @(amdgcn\.make\.buffer\.rsrc[\w.]*)\((.*)$", buffer_descriptor, ir, flags=re.M)
     lines = [
         ir,
         descriptions,
