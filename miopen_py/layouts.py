@@ -64,6 +64,11 @@ def ceil_div(a: int, b: int) -> int:
     return -(-a // b)
 
 
+def even_share(count: int, most: int) -> int:
+    """The size of the fewest equal shares of `count` that are no larger than `most`."""
+    return ceil_div(count, ceil_div(count, most))
+
+
 def round_up(a: int, multiple: int) -> int:
     return ceil_div(a, multiple) * multiple
 

@@ -24,6 +24,11 @@ def compile_for(arch: str, source: str, headers: dict[str, str], options: list[s
     return run_compiler(hiprtc, "hiprtc", "Code", source, headers, [f"--offload-arch={arch}", "-O3", *options])
 
 
+def shared_bytes_of(arch: str) -> int:
+    """The shared memory of what HIP counts as a multiprocessor, which on RDNA is two compute units."""
+    return (160 if arch == "gfx950" else 64 if arch.startswith("gfx9") else 128) << 10
+
+
 class AMD(GPU):
     kind = "rocm"
 
@@ -40,6 +45,7 @@ class AMD(GPU):
         self.arch = self._target.partition(":")[0]
         self.wave = properties.warpSize
         self.multiprocessors = properties.multiProcessorCount
+        self.shared_bytes = shared_bytes_of(self.arch)
         self.memory_bytes = properties.totalGlobalMem
         self.compiler = f"HIP {self.call('RuntimeGetVersion')} for {self._target} at {loader.hip_runtime().path}"
 
@@ -111,7 +117,7 @@ class AMD(GPU):
         return int(attributes[1]) if attributes[0] in DEVICE_MEMORY else None
 
     def launcher(self, kernel: Kernel) -> Launch:
-        name, function, (width, rows), threads, codes, _ = kernel
+        name, function, (width, rows), threads, codes, *_ = kernel
         buffer, _, arguments = kernel.arguments()
         fill, start = struct.Struct(codes).pack_into, self.launch
 

@@ -13,8 +13,19 @@ typedef long long i64;
 
 #ifdef __HIP__
 #define AMD 1
-typedef u32 Bits64 __attribute__((ext_vector_type(2)));
-typedef u32 Bits128 __attribute__((ext_vector_type(4)));
+template <class E, int N> using Vector = E __attribute__((ext_vector_type(N)));
+typedef Vector<u32, 2> Bits64;
+typedef Vector<u32, 4> Bits128;
+#if __has_builtin(__builtin_amdgcn_raw_buffer_load_b128) && (defined(__GFX9__) || defined(__GFX10__) || defined(__GFX11__) || defined(__GFX12__))
+#define HAS_BUFFERS 1
+#endif
+#ifdef __GFX9__
+constexpr int BUFFER_FORMAT = 0x00020000;  // the last word of a descriptor of plain bytes
+#elif defined(__GFX10__)
+constexpr int BUFFER_FORMAT = 0x31014000;
+#else
+constexpr int BUFFER_FORMAT = 0x31004000;
+#endif
 #else
 #define AMD 0
 typedef uint2 Bits64;
@@ -74,8 +85,8 @@ template <class E> DEVICE E narrow(Wide<E> x) {
 }
 
 template <class F> DEVICE F infinity() { return F(reinterpret<float>(0x7f800000u)); }
-template <class V> DEVICE V smaller(V a, V b) { return a < b ? a : b; }
-template <class V> DEVICE V larger(V a, V b) { return a > b ? a : b; }
+template <class V> DEVICE constexpr V smaller(V a, V b) { return a < b ? a : b; }
+template <class V> DEVICE constexpr V larger(V a, V b) { return a > b ? a : b; }
 
 // ---- Packs: N neighbouring elements that move in one instruction.
 
@@ -113,6 +124,9 @@ template <class E> DEVICE u32 narrow_pair(float low, float high) {
   else asm("cvt.rn.bf16x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(low), "f"(high));
   return pair;
 #else
+#ifdef __gfx950__
+  if constexpr (is<E, bfloat16>) return reinterpret<u32>(__builtin_convertvector((Vector<float, 2>{low, high}), Vector<__bf16, 2>));
+#endif
   return narrow<E>(low).bits | u32(narrow<E>(high).bits) << 16;
 #endif
 }
@@ -125,6 +139,91 @@ template <class E, int N> DEVICE Pack<E, N> packed(const Wide<E> (&values)[N]) {
     UNROLL for (int i = 0; i < N; i++) pack.at[i] = narrow<E>(values[i]);
   }
   return pack;
+}
+
+// Element `e` of each of N packs.
+template <int N, class E, int M> DEVICE Pack<E, N> transposed(const Pack<E, M>* packs, int e) {
+  Pack<E, N> column;
+  if constexpr (sizeof(E) == 2 && N > 1 && M > 1) {
+    UNROLL for (int i = 0; i < N / 2; i++) {
+      u32 low = packs[2 * i].words[e / 2], high = packs[2 * i + 1].words[e / 2];
+#if AMD
+      column.words[i] = __builtin_amdgcn_perm(high, low, e % 2 ? 0x07060302 : 0x05040100);
+#else
+      column.words[i] = __byte_perm(low, high, e % 2 ? 0x7632 : 0x5410);
+#endif
+    }
+  } else {
+    UNROLL for (int i = 0; i < N; i++) column.at[i] = packs[i].at[e];
+  }
+  return column;
+}
+
+// The low word of two, after a shift by less than 32 bits.
+DEVICE u32 shifted_right(u32 high, u32 low, u32 bits) {
+#if AMD
+  return __builtin_amdgcn_alignbit(high, low, bits);
+#else
+  return __funnelshift_r(low, high, bits);
+#endif
+}
+
+template <int N, class E> DEVICE Pack<E, N> load_or_zero(const E* tensor, i64 at, bool exists) {
+  return exists ? load<N>(tensor + at) : Pack<E, N>{};
+}
+
+// For a tensor under 2 GiB. AMD's hardware reads zeros past the end of a buffer, which saves a branch for each load.
+template <int N, class E> DEVICE Pack<E, N> load_or_zero(const E* tensor, u32 at, bool exists) {
+#if HAS_BUFFERS
+  auto buffer = __builtin_amdgcn_make_buffer_rsrc(const_cast<E*>(tensor), 0, 0x7fffffff, BUFFER_FORMAT);
+  u32 byte = exists ? at * u32(sizeof(E)) : 1u << 31;
+  if constexpr (sizeof(E) * N == 16) return {__builtin_amdgcn_raw_buffer_load_b128(buffer, byte, 0, 0)};
+  else if constexpr (sizeof(E) * N == 8) return {__builtin_amdgcn_raw_buffer_load_b64(buffer, byte, 0, 0)};
+  else if constexpr (sizeof(E) * N == 4) return {__builtin_amdgcn_raw_buffer_load_b32(buffer, byte, 0, 0)};
+  else if constexpr (sizeof(E) * N == 2) return {__builtin_amdgcn_raw_buffer_load_b16(buffer, byte, 0, 0)};
+  else return {__builtin_amdgcn_raw_buffer_load_b8(buffer, byte, 0, 0)};
+#elif AMD
+  return exists ? load<N>(tensor + at) : Pack<E, N>{};
+#else
+  auto from = reinterpret_cast<const typename Pack<E, N>::Bits*>(tensor + at);
+  asm("" : "+l"(from));  // or the compiler would guard the address's arithmetic too
+  return exists ? Pack<E, N>{__ldg(from)} : Pack<E, N>{};
+#endif
+}
+
+// ---- Shared memory
+
+// Declares a block's shared memory. NVIDIA gives more than 48 KiB only to a launch that asks, which kernels.bind
+// does for a source with the macro SHARED_BYTES.
+#if AMD
+#define BLOCK_SHARED(Type, name) __shared__ Type name
+#else
+#define BLOCK_SHARED(Type, name) \
+  extern __shared__ Bits128 launch_shared[]; \
+  Type& name = *reinterpret_cast<Type*>(launch_shared)
+#endif
+
+// A barrier for shared memory alone. On RDNA, __syncthreads also empties the L0 cache; and from RDNA 3 on, the compiler
+// makes even the bare builtin wait for every global load.
+DEVICE void shared_barrier() {
+#if defined(__GFX12__)
+  asm volatile("s_wait_dscnt 0\ns_barrier_signal -1\ns_barrier_wait -1" ::: "memory");
+#elif defined(__GFX10__) || defined(__GFX11__)
+  asm volatile("s_waitcnt lgkmcnt(0)\ns_barrier" ::: "memory");
+#else
+  __syncthreads();
+#endif
+}
+
+// The same, among the lanes of one wave.
+DEVICE void wave_barrier() {
+#if AMD
+  __builtin_amdgcn_fence(__ATOMIC_RELEASE, "wavefront");
+  __builtin_amdgcn_wave_barrier();
+  __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "wavefront");
+#else
+  __syncwarp();
+#endif
 }
 
 // ---- Indices
@@ -140,6 +239,17 @@ template <class V> DEVICE V pinned(V value) {
 // A long grid is folded into two axes, and may then have a few blocks to spare: every kernel checks its bounds.
 DEVICE i64 block_id() { return i64(blockIdx.y) * gridDim.x + blockIdx.x; }
 DEVICE i64 thread_id() { return block_id() * blockDim.x + threadIdx.x; }
+
+// A block's number, for kernels whose neighbouring blocks share data. MI300 and MI350 deal blocks to their eight
+// chiplets in turn, and each has its own L2 cache, so this gives each chiplet one unbroken range of numbers.
+DEVICE i64 neighbouring_block_id() {
+#if defined(__gfx942__) || defined(__gfx950__)
+  u64 blocks = u64(gridDim.x) * gridDim.y, dealt = block_id(), chiplet = dealt % 8;
+  return chiplet * (blocks / 8) + smaller(chiplet, blocks % 8) + dealt / 8;
+#else
+  return block_id();
+#endif
+}
 
 // Division of numbers below 2^31 by a number that is fixed for the launch.
 struct Divisor { u32 value, multiplier, shift; };

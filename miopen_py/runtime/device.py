@@ -56,6 +56,7 @@ class Kernel(NamedTuple):
     threads: int
     codes: str  # of the arguments that come first: Q for a pointer, d for a double
     last: bytes  # the struct after them
+    shared_bytes: int = 0  # the size of its BLOCK_SHARED
 
     def arguments(self, header: bytes = b"") -> tuple[bytearray, Any, Any]:
         """A buffer of the header and then the arguments, its address, and the list of their addresses."""
@@ -74,6 +75,7 @@ def forked() -> DeviceError:
 class GPU(Device, ABC):
     wave: int
     multiprocessors: int
+    shared_bytes: int  # of shared memory, in each multiprocessor
     memory_bytes: int
     compiler: str  # names the compiler and its version, for the kernel cache
 

@@ -10,7 +10,7 @@ import functools
 import re
 import threading
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -32,6 +32,10 @@ class Source(NamedTuple):
 
     path: Path
     defines: tuple[tuple[str, object], ...]
+
+    def number(self, macro: str) -> int:
+        """0 if it is not defined."""
+        return cast(int, dict(self.defines).get(macro, 0))
 
     def text(self, wave: int) -> str:
         """The macros go in the text, since options would also reach the compiler's own header."""
@@ -135,4 +139,6 @@ def bind(device: GPU, variant: Source, name: str, blocks: int, threads: int, /, 
         record[field] = value
     rows = ceil_div(blocks, GRID_WIDTH)
     grid, function = (ceil_div(blocks, rows), rows), _function(device, variant, name)
-    return device.launcher(Kernel(name, function, grid, threads, codes, record.tobytes()))
+    return device.launcher(
+        Kernel(name, function, grid, threads, codes, record.tobytes(), variant.number("SHARED_BYTES"))
+    )

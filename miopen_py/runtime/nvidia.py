@@ -58,6 +58,7 @@ class NVIDIA(GPU):
         self.name = _cuda().cuDeviceGetName(256, ordinal)[1].partition(b"\0")[0].decode()
         self.arch = f"sm_{self._attribute('COMPUTE_CAPABILITY_MAJOR')}{self._attribute('COMPUTE_CAPABILITY_MINOR')}"
         self.multiprocessors = self._attribute("MULTIPROCESSOR_COUNT")
+        self.shared_bytes = self._attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
         self.memory_bytes = _cuda().cuDeviceTotalMem(ordinal)[1]
 
     @functools.cached_property
@@ -104,9 +105,13 @@ class NVIDIA(GPU):
             return None
 
     def launcher(self, kernel: Kernel) -> Launch:
+        if kernel.shared_bytes:
+            limit = _cuda().CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+            self.call("FuncSetAttribute", kernel.function, limit, kernel.shared_bytes)
         # A CUlaunchConfig: the grid, the block, shared bytes, the stream at 32, and no attributes. With the arguments
         # right behind it, one call fills in the stream and the pointers.
-        buffer, config, arguments = kernel.arguments(struct.pack("6I32x", *kernel.grid, 1, kernel.threads, 1, 1))
+        header = struct.pack("7I28x", *kernel.grid, 1, kernel.threads, 1, 1, kernel.shared_bytes)
+        buffer, config, arguments = kernel.arguments(header)
         fill = functools.partial(struct.Struct(f"Q16x{kernel.codes}").pack_into, buffer, 32)
         start, function = self.launch, kernel.function
         filled: tuple[int, ...] = ()
