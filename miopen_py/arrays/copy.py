@@ -4,11 +4,13 @@ import math
 
 from ..descriptors import TensorDescriptor
 from ..dtypes import DType
-from ..layouts import ceil_div
+from ..layouts import INT_MAX, ceil_div, even_share
 from ..runtime import GPU, kernels
 from ..runtime.kernels import ALIGNMENT
 
 MAX_AXES = 34  # in copy.hip
+FEWEST_FOR_PACKS = 2**16  # elements
+UNIT_TYPES = {2: "bfloat16", 4: "int32"}
 
 
 def copier(device: GPU, source: TensorDescriptor, target: TensorDescriptor, misalignment: int = 0) -> kernels.Launch:
@@ -30,7 +32,10 @@ def copier(device: GPU, source: TensorDescriptor, target: TensorDescriptor, misa
         rows, columns = axes[0][0], axes[1][0]
         matrices = count // (rows * columns)
         transposed = [(rows, columns, 1), (columns, 1, rows), (matrices, rows * columns, rows * columns)]
-        if axes in (transposed, transposed[:2]) and min(rows, columns) >= 8:
+        is_transpose = axes in (transposed, transposed[:2])
+        if is_transpose and not misalignment and (launch := _in_packs(device, unit, matrices, rows, columns)):
+            return launch
+        if is_transpose and min(rows, columns) >= 8:
             tile = 64 if unit < 8 else 32
             blocks = matrices * ceil_div(rows, tile) * ceil_div(columns, tile)
             return kernels.bind(
@@ -39,6 +44,24 @@ def copier(device: GPU, source: TensorDescriptor, target: TensorDescriptor, misa
     shape, reads, writes = zip(*axes, *[(1, 0, 0)] * (MAX_AXES - len(axes)), strict=True)
     fields = {"count": count, "rank": len(axes), "shape": shape, "from": reads, "to": writes}
     return kernels.bind(device, variant, "copy_strided", ceil_div(count, 256), 256, **fields)
+
+
+def _in_packs(device: GPU, unit: int, matrices: int, rows: int, columns: int) -> kernels.Launch | None:
+    """A faster transpose, where the matrices are worth compiling it for and one side moves whole packs."""
+    if unit not in UNIT_TYPES or matrices * rows * columns < FEWEST_FOR_PACKS:
+        return None
+    read, write = (math.gcd(ALIGNMENT // unit, length) for length in (columns, rows))
+    # Neighbouring threads read a cache line. But if they write small pieces, more of them must lie down a column.
+    near_across = even_share(columns // read, (128 if write * unit >= 8 else 32) // (read * unit))
+    near_down = even_share(rows // write, 32)
+    far_across, far_down = ceil_div(columns, read * near_across), ceil_div(rows, write * near_down)
+    tiles = {"near_across": near_across, "near_down": near_down, "far_across": far_across, "far_down": far_down}
+    count = matrices * math.prod(tiles.values())
+    if max(read, write) * unit < 8 or count > INT_MAX:
+        return None
+    variant = kernels.source(__file__, "transpose.hip", UNIT=UNIT_TYPES[unit], READ=read, WRITE=write)
+    shape = {name: kernels.divisor(length) for name, length in tiles.items()} | {"rows": rows, "columns": columns}
+    return kernels.bind(device, variant, "transpose_packs", ceil_div(count, 256), 256, count=count, **shape)
 
 
 def converter(device: GPU, source: DType, target: DType, count: int) -> kernels.Launch:

@@ -218,6 +218,25 @@ def test_copy_from_may_overlap(device):
         assert_same(array, values)
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("shape", "dtype"),
+    [
+        ((3, 328, 8, 9), "float16"),
+        ((2, 76, 21, 21), "bfloat16"),
+        ((50, 150, 3, 3), "float32"),
+        ((2, 3, 104, 108), "int32"),
+    ],
+)
+def test_a_large_change_of_layout_and_back(shape, dtype):
+    values = (numbered(shape) % 251).astype(dtype)
+    last, first = (mi.DeviceArray.zeros(shape, dtype, layout) for layout in ("channels_last", "contiguous"))
+    last.copy_from(mi.asarray(values))
+    first.copy_from(last)
+    assert_same(last, values)
+    assert_same(first, values)
+
+
 @DEVICES
 def test_a_bad_copy_raises_and_writes_nothing(device):
     array = mi.asarray(X, device)
