@@ -8,7 +8,7 @@ from harness import banner, meets, milliseconds, random, verify
 
 import miopen_py as mi
 
-SHAPES = [(2**20, 128), (65536, 1024), (65536, 4096), (4096, 32768), (512, 103424), (8, 262144)]
+SHAPES = [(2**20, 128), (65536, 1024), (65536, 4096), (4096, 32768), (2048, 50257), (512, 103424), (8, 262144)]
 
 
 def compare(shape):

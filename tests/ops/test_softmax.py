@@ -37,7 +37,7 @@ def test_matches_pytorch(backend, dtype, layout, axis, log):
     ("shape", "axis", "kernel"),
     [
         *[((3, length), 1, "softmax_rows") for length in (2, 8, 31, 128, 257, 1024, 2049, 16384)],
-        *[((3, length), 1, "softmax_chunks") for length in (32776, 50257)],
+        *[((3, length), 1, "softmax_chunks") for length in (65544, 70001)],
         ((300, 40), 1, "softmax_rows"),
         *[(shape, 1, "softmax_columns") for shape in ((2, 3, 1000), (2, 700, 16), (3, 5000, 3), (70, 33, 2))],
     ],
@@ -49,6 +49,13 @@ def test_each_strategy(shape, axis, kernel, dtype):
 
 @pytest.mark.gpu
 @pytest.mark.once
+def test_a_row_as_long_as_a_vocabulary_is_read_once_going_forward():
+    x = seeded((3, 50257), "bfloat16")
+    for log in (False, True):
+        assert_close(run(mi.softmax, x, log=log, backend="hip", kernel="softmax_rows"), expected(x, -1, log))
+
+
+@pytest.mark.gpu
 def test_a_row_of_more_chunks_than_a_block_has_threads():
     x = seeded((1, 600_001), "float64")
     assert_close(run(mi.softmax, x, backend="hip", kernel="softmax_chunks"), expected(x, -1, False))

@@ -7,7 +7,7 @@ from ...layouts import ceil_div, power_of_two
 from ...runtime import GPU, kernels
 from .problem import Softmax
 
-THREADS = 256
+THREADS, LARGEST_TEAM = 256, 1024
 PACKS = 4  # of 16 bytes, for each thread: enough loads in flight to fill the memory bus
 
 
@@ -16,9 +16,11 @@ def routes(problem: Softmax, context: Context) -> Iterator[Route]:
     if problem.folded[2] > 1:
         yield Route("softmax_columns", lambda: _columns(problem, device))
         return
-    team = power_of_two(ceil_div(_packs(problem), PACKS))
-    if team <= 1024:
-        yield Route("softmax_rows", lambda: _rows(problem, device, team))
+    # The forward pass holds one tensor and not two, so it has the registers for rows twice as long.
+    packs = PACKS if problem.backward or _packs(problem) <= PACKS * LARGEST_TEAM else 2 * PACKS
+    team = power_of_two(ceil_div(_packs(problem), packs))
+    if team <= LARGEST_TEAM:
+        yield Route("softmax_rows", lambda: _rows(problem, device, team, packs))
     summaries = problem.folded[0] * ceil_div(problem.folded[1], _chunk_length(problem))
     yield Route("softmax_chunks", lambda: _chunks(problem, device), summaries * 2 * max(problem.dtype.itemsize, 4))
 
@@ -45,10 +47,10 @@ def _bind(
     return kernels.bind(device, variant, name, blocks, threads, **shape)
 
 
-def _rows(problem: Softmax, device: GPU, team: int) -> Runner:
+def _rows(problem: Softmax, device: GPU, team: int, packs: int) -> Runner:
     threads = max(team, THREADS)
     blocks = ceil_div(problem.folded[0] * team, threads)
-    macros = {"STRATEGY": "ROWS", "PACKS": PACKS, "RAGGED": _ragged(problem)}
+    macros = {"STRATEGY": "ROWS", "PACKS": packs, "RAGGED": _ragged(problem)}
     name = "softmax_rows_backward" if problem.backward else "softmax_rows"
     return _bind(problem, device, name, blocks, threads, team, 0, **macros)
 
