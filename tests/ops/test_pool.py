@@ -17,7 +17,7 @@ OURS = [backend for backend in BACKENDS if backend != "miopen"]
 PARAMETERS = ("stride", "padding", "dilation", "ceil_mode", "count_include_pad", "divisor_override")
 
 
-def check(kind, x, window, forward_kernel=None, **keywords):
+def check(kind, x, window, forward_kernel=None, backward_kernel=None, **keywords):
     """Both directions of "max" or "avg" pooling."""
     parameters = {name: value for name, value in keywords.items() if name in PARAMETERS}
     leaf, layout = wide(x).requires_grad_(), mi.asarray(x).descriptor.layout
@@ -25,7 +25,8 @@ def check(kind, x, window, forward_kernel=None, **keywords):
     y = run(getattr(mi, f"{kind}_pool"), x, window, kernel=forward_kernel, **keywords)
     assert_close(y, expected, tolerance=0 if kind == "max" else None)
     dy = seeded(y.shape, x.dtype, layout, seed=1)
-    dx = run(getattr(mi, f"{kind}_pool_backward"), dy, x if kind == "max" else x.shape, window, **keywords)
+    given = x if kind == "max" else x.shape
+    dx = run(getattr(mi, f"{kind}_pool_backward"), dy, given, window, kernel=backward_kernel, **keywords)
     assert_close(dx, torch.autograd.grad(expected, leaf, wide(dy))[0])
     assert y.dtype == dx.dtype == x.dtype
     assert y.descriptor.layout == dx.descriptor.layout == layout
@@ -111,7 +112,7 @@ def test_ties_nan_and_infinities_are_as_in_pytorch(backend, shape):
 @pytest.mark.parametrize(
     ("shape", "layout", "window", "parameters"),
     [
-        ((2, 3, 7, 7), "NCHW", 7, {}),
+        ((2, 3, 17, 17), "NCHW", 17, {}),
         ((2, 3, 6, 8), "NCHW", (6, 8), {}),  # in packs along the window
         ((2, 2, 200, 200), "NCHW", 200, {}),  # several blocks for each window
         ((2, 12, 50, 50), "NHWC", 50, {}),
@@ -121,6 +122,28 @@ def test_ties_nan_and_infinities_are_as_in_pytorch(backend, shape):
 def test_large_windows_are_reductions(shape, layout, window, parameters):
     check("max", awkward(shape, layout=layout), window, "pool_reduce", **parameters, backend="hip")
     check("avg", seeded(shape, layout=layout), window, "pool_reduce", **parameters, backend="hip")
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("shape", [(3, 101, 7, 7), (5, 11, 9, 13)])  # the last block is partly full
+def test_short_global_windows(shape):
+    check("max", awkward(shape), shape[2:], "pool_rows", backend="hip")
+    check("avg", seeded(shape), shape[2:], "pool_rows", backend="hip")
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("shape", "window", "padding", "kernel"),
+    [
+        ((3, 5, 20, 20), 5, 2, "pool_bands"),  # several planes in a block
+        ((1, 2, 70, 90), 5, 2, "pool_bands"),  # several bands in a plane
+        ((1, 2, 61, 75), (4, 6), (2, 3), "pool_bands"),  # more windows than elements
+        ((1, 2, 64, 80), (6, 3), 0, "pool_bands"),
+        ((1, 1, 40, 400), 5, 2, "pool_gather"),  # too wide for a band
+    ],
+)
+def test_overlapping_maxima_on_contiguous_planes(shape, window, padding, kernel):
+    check("max", awkward(shape), window, backward_kernel=kernel, stride=1, padding=padding, backend="hip")
 
 
 @pytest.mark.gpu

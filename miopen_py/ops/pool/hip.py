@@ -7,11 +7,13 @@ from typing import NamedTuple
 from ...family import Context, Route, Runner
 from ...layouts import INT_MAX, ceil_div, power_of_two, round_up
 from ...runtime import GPU, kernels
+from . import bands
 from .problem import UNIT_AXIS, Axis, Pool
 
 THREADS = 256
 FEWEST_TO_REDUCE = 32  # elements in a window
 PARTIAL_BYTES = 16  # at most
+LONGEST_SHORT_ROW, ROWS_BYTES = 512, 32 << 10  # for pool_rows: a window, and its shared memory
 LARGEST_INT_INDEX = INT_MAX // 2  # sums of two must fit
 
 
@@ -23,6 +25,7 @@ class Layout(NamedTuple):
     packs: int  # along inner
     width: int
     flat: bool
+    short_rows: bool = False  # whether the windows are global, short, and lie one after another
 
     @property
     def taps(self) -> int:
@@ -40,9 +43,10 @@ class Layout(NamedTuple):
 def routes(problem: Pool, context: Context) -> Iterator[Route]:
     device, layout = context.device, _layout(problem)
     if not problem.backward:
-        name = "pool_reduce" if _reduces(problem) else "pool_windows"
+        name = "pool_rows" if layout.short_rows else "pool_reduce" if _reduces(problem) else "pool_windows"
         yield Route(name, lambda: _forward(problem, device, layout), _partials_bytes(problem, device, layout))
     else:
+        yield from filter(None, [bands.route(problem, device)])
         is_max = problem.mode == "max"
         nbytes = _winners_bytes(problem, layout) + _partials_bytes(problem, device, layout) if is_max else 0
         yield Route("pool_gather", lambda: _backward(problem, device, layout), nbytes)
@@ -54,15 +58,16 @@ def _reduces(problem: Pool) -> bool:
 
 def _layout(problem: Pool) -> Layout:
     (outer, inner), axes, full = problem.folded, problem.padded_axes(3), 16 // problem.dtype.itemsize
-    width, flat = 1 if inner % full else full, False
+    width, flat, short_rows = 1 if inner % full else full, False, False
     if _reduces(problem) and all(
         axis.window == axis.length and axis.extent == axis.length and not axis.padding and axis.windows == 1
         for axis in axes
     ):
         flat = inner == 1 and problem.taps % full == 0
+        short_rows = inner == 1 and not flat and problem.taps * problem.dtype.itemsize <= LONGEST_SHORT_ROW
         width, length = (full, problem.taps // full) if flat else (width, problem.taps)
         axes = (UNIT_AXIS, UNIT_AXIS, Axis(length, 1, length, length, 0, 1))
-    return Layout(outer, axes, ceil_div(inner, width), width, flat)
+    return Layout(outer, axes, ceil_div(inner, width), width, flat, short_rows)
 
 
 def _geometry(problem: Pool, layout: Layout) -> dict[str, object]:
@@ -85,7 +90,7 @@ def _variant(problem: Pool, layout: Layout) -> kernels.Source:
         fitting = [bound for bound in bounds if bound >= longest and layout.axes[0] == UNIT_AXIS]
         return min(fitting, default=0)
 
-    maximum = problem.mode == "max"
+    maximum, widest = problem.mode == "max", [5] * (layout.width == 1)  # 25 whole packs would not fit in registers
     return kernels.source(
         __file__,
         "pool.hip",
@@ -94,8 +99,10 @@ def _variant(problem: Pool, layout: Layout) -> kernels.Source:
         BACKWARD=problem.backward,
         WIDTH=layout.width,
         FLAT=layout.flat,
-        SPAN=bound((axis.window for axis in layout.axes), 2, 3) if maximum or not problem.backward else 0,
-        COVER=bound((ceil_div(axis.extent, axis.stride) for axis in layout.axes), 1, 2, 3) if problem.backward else 0,
+        SPAN=bound((axis.window for axis in layout.axes), 2, 3, *widest) if maximum or not problem.backward else 0,
+        COVER=bound((ceil_div(axis.extent, axis.stride) for axis in layout.axes), 1, 2, 3, *widest)
+        if problem.backward
+        else 0,
         TAP={1: "u8", 4: "int", 8: "i64"}[_tap_bytes(problem, layout) if maximum and problem.backward else 1],
     )
 
@@ -147,6 +154,10 @@ def _forward(problem: Pool, device: GPU, layout: Layout) -> Runner:
     if not _reduces(problem):
         shape = _shape(problem, layout, outputs)
         return kernels.bind(device, variant, "pool_windows", ceil_div(outputs, THREADS), THREADS, **shape)
+    if layout.short_rows:
+        rows = min(ROWS_BYTES // (layout.taps * problem.dtype.itemsize) // 8 * 8, THREADS)  # blocks stay aligned
+        shape = _shape(problem, layout, outputs) | {"chunk": rows}
+        return kernels.bind(device, variant, "pool_rows", ceil_div(outputs, rows), THREADS, **shape)
     team, blocks, splits = _reduction(problem, device, layout)
     shape = _shape(problem, layout, outputs, team, splits)
     reduce = kernels.bind(device, variant, "pool_reduce", blocks * splits, THREADS, **shape)

@@ -146,19 +146,35 @@ KERNEL(THREADS) pool_reduce(const T* x, Partial* partials, void* out, Shape a) {
     }
   }
   UNROLL for (int i = RESULTS; i < N; i++) window.so_far[0] = merged(window.so_far[0], window.so_far[i]);
-  UNROLL for (int i = 0; i < RESULTS; i++) {
-    __shared__ Partial rows[THREADS];
-    int step = stacked ? across : 1;
-    for (int half = a.team / 2; half; half /= 2) {
-      if (member < 2 * half) rows[threadIdx.x] = window.so_far[i];
-      __syncthreads();
-      if (member < half) window.so_far[i] = merged(window.so_far[i], rows[threadIdx.x + half * step]);
-    }
+  __shared__ Partial rows[RESULTS][THREADS];
+  for (int half = a.team / 2, step = stacked ? across : 1; half; half /= 2) {
+    if (member >= half && member < 2 * half) UNROLL for (int i = 0; i < RESULTS; i++) rows[i][threadIdx.x] = window.so_far[i];
     __syncthreads();
+    if (member < half)
+      UNROLL for (int i = 0; i < RESULTS; i++) window.so_far[i] = merged(window.so_far[i], rows[i][threadIdx.x + half * step]);
   }
   if (member || index >= a.outputs) return;
   if (a.splits == 1) return window.write(out, index, a);
   UNROLL for (int i = 0; i < RESULTS; i++) partials[(split * RESULTS + i) * a.outputs + index] = window.so_far[i];
+}
+
+// Short global windows that lie one after another. A block reads `chunk` of them in whole packs, and then each
+// thread takes one from shared memory.
+KERNEL(THREADS) pool_rows(const T* x, void* out, Shape a) {
+  constexpr int FULL = 16 / sizeof(T);
+  __shared__ Pack<T, FULL> packs[(32 << 10) / 16];
+  i64 first = block_id() * a.chunk;
+  int length = size(a.width.length), rows = smaller(a.chunk, a.outputs - first), count = rows * length;
+  T* elements = reinterpret_cast<T*>(packs);
+  x += first * length;
+  _Pragma("unroll 4") for (int i = threadIdx.x; i < count / FULL; i += THREADS) packs[i] = load<FULL>(x + i * FULL);
+  for (int i = count / FULL * FULL + threadIdx.x; i < count; i += THREADS) elements[i] = x[i];
+  __syncthreads();
+  if (int(threadIdx.x) >= rows) return;
+  Window window(first + threadIdx.x, a);
+  window.begin(a);
+  for (int i = 0; i < length; i++) window.so_far[0] = followed_by(window.so_far[0], {widen(elements[threadIdx.x * length + i]), i});
+  window.write(out, first + threadIdx.x, a);
 }
 
 KERNEL(THREADS) pool_merge(const Partial* partials, void* out, Shape a) {

@@ -33,6 +33,8 @@ def variants() -> Iterator[Call]:
     yield call_of(max_pool_backward, last.tensor(2, 8, 4, 4), last.tensor(2, 8, 9, 9), 3, stride=2)
     yield call_of(avg_pool, TensorDescriptor((2**10, 2, 2**10, 2**10), "float16"), 2**10)
     yield call_of(max_pool_backward, first.tensor(1, 1, 1, 1, 1), first.tensor(1, 1, 50, 50, 50), 49)
+    yield call_of(avg_pool, first.tensor(4, 8, 7, 7), 7)
+    yield call_of(max_pool_backward, first.tensor(1, 2, 9, 9), first.tensor(1, 2, 9, 9), 5, stride=1, padding=2)
 
 
 def bind_corrections(device: GPU) -> None:
