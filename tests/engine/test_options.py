@@ -128,7 +128,7 @@ def test_each_asyncio_task_keeps_its_own_options():
 def test_excluding_a_tiling_gives_the_next_one():
     x, w = (mi.TensorDescriptor(shape, "bfloat16", layout="NHWC") for shape in ((2, 8, 9, 9), (8, 8, 3, 3)))
     taken = []
-    for _ in range(6):
+    for _ in range(7):
         with mi.options(backend="hip", exclude=taken):
             taken.append(mi.plan(mi.conv2d, x, w).kernel)
-    assert [kernel[:10] for kernel in taken] == ["conv_igemm"] * 5 + ["conv_plain"]
+    assert [kernel[:10] for kernel in taken] == ["conv_igemm"] * 6 + ["conv_plain"]

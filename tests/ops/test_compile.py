@@ -25,6 +25,7 @@ def bind_all(device):
         family.module("samples").bind_corrections(device)
     for channels in (3, 8):
         copier(device, tensor(2, channels, 8, 8), tensor(2, channels, 8, 8, layout="NHWC"))
+    copier(device, tensor(2, 64, 32, 32), tensor(2, 64, 32, 32, layout="NHWC"))
     for dtype in ("bfloat16", "int32"):
         compare.filler(device, tensor(1000, dtype=dtype), 0, 0, 1), compare.comparer(device, tensor(1000, dtype=dtype))
     converter(device, DType.float64, DType.float8_e4m3fnuz, 1000)
@@ -73,7 +74,7 @@ INSTRUCTIONS = {
     "gfx908": CDNA2 | {"bfloat16": "16x16x8bf16"},
     "gfx90a": CDNA2,
     "gfx942": CDNA3,
-    "gfx950": CDNA3,
+    "gfx950": CDNA3 | {"float16": "16x16x32_f16", "bfloat16": "16x16x32_bf16", "int8": "16x16x64_i8"},
     "gfx1030": {},
     "gfx1100": RDNA,
     "gfx1201": RDNA,

@@ -5,10 +5,11 @@ import oracles
 import pytest
 import torch
 import torch.nn.functional as F
-from support import assert_close, run, seeded, wide
+from support import GPU, assert_close, run, seeded, wide
 
 import miopen_py as mi
-from miopen_py.ops.conv import igemm, trial
+from miopen_py.ops.conv import form, hip, igemm, tiling, trial
+from miopen_py.runtime import kernels
 
 pytestmark = [pytest.mark.gpu, pytest.mark.matrix]
 
@@ -29,10 +30,37 @@ def check(x_shape, w_shape, dtype, kernel, layout="channels_last", **parameters)
         assert_exact(run(*call, backend="hip", kernel=kernel, **parameters), expected)
 
 
+def described(*shapes, layout="NHWC"):
+    return [mi.TensorDescriptor(shape, "bfloat16", layout=layout) for shape in shapes]
+
+
 @pytest.fixture
 def only(monkeypatch, cold):
-    """Pins the tiling, so that shapes share their compiled kernels."""
-    return lambda m, n: monkeypatch.setattr(igemm, "TILINGS", [igemm.Tiling(m, n)])
+    """Pins the tile, so that shapes share their compiled kernels; and lets small problems do as large ones do."""
+
+    def pin(gathered, dense, packed=False):
+        monkeypatch.setattr(tiling, "TILES", (tiling.Tile(gathered, dense),))
+        monkeypatch.setattr(tiling, "PACKED_TILES", ())
+        monkeypatch.setattr(tiling, "UNPACKED_TILES", ())
+        monkeypatch.setattr(hip, "MIN_FLOPS_TO_TRANSPOSE", 0)
+        if packed:
+            monkeypatch.setattr(form, "MIN_FLOPS_TO_PACK", 0)
+            monkeypatch.setattr(form, "MIN_PIXELS_TO_PACK", 0)
+
+    return pin
+
+
+@pytest.fixture
+def bound(monkeypatch):
+    """The source of each kernel that is bound, by the kernel's name."""
+    real, sources = kernels.bind, {}
+
+    def bind(device, source, name, *arguments, **fields):
+        sources.setdefault(name, []).append(source)
+        return real(device, source, name, *arguments, **fields)
+
+    monkeypatch.setattr(kernels, "bind", bind)
+    return sources
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32", "int8"])
@@ -47,10 +75,32 @@ def test_odd_channel_counts(channels, filters, dtype):
 
 
 @pytest.mark.once
-@pytest.mark.parametrize("tiling", igemm.TILINGS[1:4], ids=str)
-def test_each_tiling(tiling, only):
-    only(*tiling)
-    check((3, 72, 8, 7), (136, 72, 1, 2), "bfloat16", f"conv_igemm_{tiling}")
+@pytest.mark.parametrize("tile", [(128, 64), (64, 128), (64, 64), (128, 16)], ids=str)
+def test_each_tile(tile, only):
+    only(*tile)
+    check((3, 72, 8, 7), (136, 72, 1, 2), "bfloat16", "conv_igemm_{}x{}".format(*tile))
+
+
+@pytest.mark.parametrize(
+    ("tile", "x_shape", "w_shape", "layout", "parameters"),
+    [
+        ((64, 256), (1, 64, 9, 8), (320, 64, 3, 2), "channels_last", {"stride": 2, "padding": 1}),
+        ((128, 96), (2, 24, 5, 8), (104, 24, 2, 3), "contiguous", {"padding": 1}),
+        pytest.param((64, 192), (1, 64, 3, 16), (64, 64, 3, 3), "contiguous", {"padding": 1}, marks=pytest.mark.once),
+        pytest.param((128, 16), (2, 48, 9, 7), (48, 24, 3, 3), "contiguous", {"groups": 2}, marks=pytest.mark.once),
+        pytest.param((128, 64), (2, 3, 9, 11), (16, 3, 5, 5), "channels_last", {}, marks=pytest.mark.once),
+    ],
+)
+def test_packed_weights(tile, x_shape, w_shape, layout, parameters, only, bound):
+    if not tiling.has_matrix_cores(GPU, mi.DType.bfloat16):
+        pytest.skip("weights are packed only for matrix cores")
+    only(*tile, packed=True)
+    x, w = integers(x_shape, "bfloat16", 0, layout), integers(w_shape, "bfloat16", 1, layout)
+    dy = integers(oracles.conv_shape(x_shape, w_shape, **parameters), "bfloat16", 2, layout)
+    y, dx, _ = oracles.conv_and_gradients(x, w, dy, **parameters)
+    assert_exact(run(mi.conv, x, w, backend="hip", kernel="conv_igemm", **parameters), y)
+    assert_exact(run(mi.conv_backward_data, dy, w, x_shape, backend="hip", kernel="conv_igemm", **parameters), dx)
+    assert {dict(source.defines)["DIRECTION"] for source in bound["conv_igemm_pack"]} == {"FORWARD", "DATA"}
 
 
 @pytest.mark.once
@@ -98,6 +148,7 @@ def test_a_transposed_patch_embedding_adds_its_bias():
     ("x_shape", "window", "dtype", "parameters"),
     [
         ((3, 136, 9, 10), (3, 3), "bfloat16", {"padding": 1}),
+        pytest.param((2, 12, 9, 21), (2, 11), "bfloat16", {"padding": (0, 5)}, marks=pytest.mark.once),
         pytest.param((2, 8, 6, 13), (2, 7), "float16", {"padding": ((0, 1), (5, 2))}, marks=pytest.mark.once),
         ((20, 8, 12, 11), (7, 5), "bfloat16", {"padding": ((3, 2), (0, 4)), "dilation": (1, 2)}),
         pytest.param((2, 5, 30), (4,), "float32", {"stride": 3, "padding": 2}, marks=pytest.mark.once),
@@ -108,29 +159,118 @@ def test_depthwise(x_shape, window, dtype, parameters):
     check(x_shape, (x_shape[1], 1, *window), dtype, "conv_depthwise", groups=x_shape[1], **parameters)
 
 
+@pytest.mark.parametrize(
+    ("channels", "group", "dtype", "layout", "parameters"),
+    [
+        (40, 4, "bfloat16", "channels_last", {"padding": 1}),
+        pytest.param(24, 8, "float16", "contiguous", {"stride": 2, "padding": 1}, marks=pytest.mark.once),
+        pytest.param(6, 2, "float32", "channels_last", {"dilation": 2}, marks=pytest.mark.once),
+    ],
+)
+def test_narrow_groups(channels, group, dtype, layout, parameters, only):
+    only(128, 16)
+    check(
+        (3, channels, 7, 10),
+        (channels, group, 3, 3),
+        dtype,
+        "conv_depthwise",
+        layout,
+        groups=channels // group,
+        **parameters,
+    )
+
+
 @pytest.mark.once
-def test_contiguous_data_is_transposed_when_the_work_is_large(only):
+@pytest.mark.parametrize(("group", "kernel"), [(1, "conv_depthwise"), (4, "conv_depthwise"), (16, "conv_igemm")])
+def test_an_infinity_reaches_only_the_results_that_depend_on_it(group, kernel):
+    x, w, dy = (np.ones(shape, "float16") for shape in ((1, 5, 7, 32), (32, 3, 3, group), (1, 3, 5, 32)))
+    x[0, 2, 6, 1] = np.inf  # in the last column, which a run of pixels overshoots
+    x, w, dy = (np.moveaxis(array, -1, 1) for array in (x, w, dy))
+    y, _, dw = oracles.conv_and_gradients(x, w, dy, groups=32 // group)
+    assert_exact(run(mi.conv, x, w, groups=32 // group, backend="hip", kernel=kernel), y)
+    assert_exact(run(mi.conv_backward_weights, dy, x, w.shape, groups=32 // group, backend="hip", kernel=kernel), dw)
+
+
+@pytest.mark.parametrize(
+    ("x_shape", "w_shape", "dtype", "parameters"),
+    [
+        ((2, 24, 5, 16), (16, 24, 3, 3), "bfloat16", {"padding": 1}),  # taps shift the packs
+        ((3, 24, 6, 6), (40, 24, 1, 1), "float16", {}),
+        ((2, 3, 13, 14), (4, 3, 5, 5), "bfloat16", {"stride": 2, "padding": 2}),  # single elements
+        pytest.param((2, 16, 40), (16, 16, 2), "bfloat16", {"padding": (1, 0)}, marks=pytest.mark.once),
+        pytest.param((1, 32, 4, 2, 6), (8, 32, 3, 1, 1), "float32", {"padding": (1, 0, 0)}, marks=pytest.mark.once),
+        pytest.param((2, 32, 4, 8), (48, 32, 1, 1), "int8", {}, marks=pytest.mark.once),
+    ],
+)
+def test_contiguous_data_is_read_and_written_where_it_lies(x_shape, w_shape, dtype, parameters, only, bound):
     only(128, 32)
-    check((2, 32, 20, 21), (32, 32, 3, 3), "bfloat16", "conv_igemm", layout="contiguous", padding=1)
+    check(x_shape, w_shape, dtype, "conv_igemm", layout="contiguous", **parameters)
+    assert not any(source.number("X_LAST") or source.number("Y_LAST") for source in bound["conv_igemm"])
+
+
+@pytest.mark.once
+def test_contiguous_data_that_reads_badly_is_transposed(only, bound):
+    only(128, 32)
+    check((2, 16, 10, 11), (16, 16, 3, 3), "bfloat16", "conv_igemm", layout="contiguous", stride=2)
+    layouts = {(dict(s.defines)["DIRECTION"], s.number("X_LAST"), s.number("Y_LAST")) for s in bound["conv_igemm"]}
+    assert layouts == {("FORWARD", True, False), ("DATA", True, True), ("WEIGHTS", True, False)}
+
+
+@pytest.mark.once
+def test_small_contiguous_problems_take_the_plain_kernel():
     check((2, 8, 5, 5), (8, 8, 3, 3), "bfloat16", "conv_plain", layout="contiguous")
 
 
-def test_channels_last_needs_no_workspace():
-    x, w = (mi.TensorDescriptor(shape, "bfloat16", layout="NHWC") for shape in ((128, 256, 71, 71), (256, 256, 3, 3)))
-    forward = mi.plan(mi.conv2d, x, w, stride=2, padding=1, backend="hip")
-    data = mi.plan(mi.conv_backward_data, forward.outputs[0], w, x.shape, stride=2, padding=1, backend="hip")
-    assert [(plan.kernel[:10], plan.workspace_bytes) for plan in (forward, data)] == [("conv_igemm", 0)] * 2
+@pytest.mark.once
+@pytest.mark.parametrize("layout", ["channels_last", "contiguous"])
+@pytest.mark.parametrize(("channels", "splits"), [(8, False), (512, True)])
+def test_the_epilogue_in_each_layout_with_and_without_a_split_sum(layout, channels, splits, only, bound):
+    only(128, 32)
+    shapes = [(2, channels, 2, 8), (24, channels, 3, 3), (24,), (2, 24, 2, 8)]
+    x, w, bias, residual = (
+        integers(shape, "float16", seed, layout if len(shape) > 1 else "contiguous")
+        for seed, shape in enumerate(shapes)
+    )
+    y = run(mi.conv, x, w, bias, padding=1, residual=residual, activation="relu", backend="hip", kernel="conv_igemm")
+    assert_exact(y, (F.conv2d(wide(x), wide(w), wide(bias), padding=1) + wide(residual)).relu())
+    assert ("conv_epilogue" in bound) == splits
 
 
 @pytest.mark.once
-def test_a_split_weight_gradient_is_the_same_bits_each_time():
-    x, dy = seeded((9, 8, 20, 20), "bfloat16", "NHWC"), seeded((9, 8, 18, 18), "bfloat16", "NHWC")
+def test_a_split_sum_over_phases_of_unequal_depth(only, bound):
+    only(128, 32)
+    dy, w = integers((1, 1024, 2, 2), "bfloat16", 0), integers((1024, 8, 3, 2), "bfloat16", 1)
+    dx = run(mi.conv_transpose, dy, w, stride=(2, 3), backend="hip", kernel="conv_igemm")
+    assert_exact(dx, F.conv_transpose2d(wide(dy), wide(w), stride=(2, 3)))
+    assert "conv_epilogue" in bound
+
+
+@pytest.mark.once
+def test_split_sums_are_the_same_bits_each_time(only):
+    only(128, 32)
+    x, w, dy = (seeded(shape, "bfloat16", "NHWC") for shape in ((1, 512, 3, 3), (8, 512, 3, 3), (9, 8, 18, 18)))
+    calls = [(mi.conv, x, w), (mi.conv_backward_weights, dy, seeded((9, 8, 20, 20), "bfloat16", "NHWC"), (8, 8, 3, 3))]
     with mi.options(deterministic=True):
-        assert mi.plan(mi.conv_backward_weights, dy, x, (8, 8, 3, 3), backend="hip").workspace_bytes
-        results = {
-            run(mi.conv_backward_weights, dy, x, (8, 8, 3, 3), backend="hip").numpy().tobytes() for _ in range(3)
-        }
-    assert len(results) == 1
+        for call in calls:
+            assert mi.plan(*call, backend="hip").workspace_bytes
+            assert len({run(*call, backend="hip").numpy().tobytes() for _ in range(3)}) == 1
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("layout", ["NHWC", "NCHW"])
+def test_a_large_layer_takes_no_more_workspace_than_its_weights(layout):
+    x, w = described((1, 128, 1024, 1024), (128, 128, 3, 3), layout=layout)
+    for call in [(mi.conv2d, x, w), (mi.conv_backward_data, x, w, x.shape)]:
+        plan = mi.plan(*call, padding=1, backend="hip")
+        assert plan.kernel.startswith("conv_igemm")
+        assert plan.workspace_bytes <= w.nbytes
+
+
+@pytest.mark.once
+def test_with_no_workspace_allowed_the_fast_kernel_still_runs(only):
+    only(128, 32, packed=True)
+    with mi.options(workspace_limit=0):
+        check((2, 64, 9, 7), (64, 64, 3, 3), "bfloat16", "conv_igemm_128x32_no_workspace", "contiguous", stride=2)
 
 
 @pytest.mark.once
@@ -144,13 +284,13 @@ def test_float32_keeps_all_its_bits_unless_tf32_is_allowed():
 
 @pytest.mark.once
 def test_a_variant_that_fails_its_trial_gives_way_to_the_plain_kernel(monkeypatch, cold):
-    real = igemm.runner
+    real = igemm.Igemm.runner
 
-    def with_operands_spoiled(problem, device, source):
-        run = real(problem, device, source)
-        return lambda stream, x, w, *rest: run(stream, x, x, *rest)
+    def with_operands_spoiled(kernel):
+        run = real(kernel)
+        return lambda stream, x, w, *rest: (GPU.zero(x, 64, stream), run(stream, x, w, *rest))
 
-    monkeypatch.setattr(igemm, "runner", with_operands_spoiled)
+    monkeypatch.setattr(igemm.Igemm, "runner", with_operands_spoiled)
     monkeypatch.setattr(trial, "_verdicts", {})
     x, w = integers((1, 8, 4, 4), "bfloat16", 0), integers((8, 8, 1, 1), "bfloat16", 1)
     with pytest.warns(RuntimeWarning, match="failed its self-check"):

@@ -37,7 +37,8 @@ def test_a_problem_past_miopens_limits_gets_the_fast_kernel_and_the_reason(x_sha
 @pytest.mark.gpu
 def test_dilation_changes_nothing_but_an_argument_of_our_kernel():
     plans = [plan_conv((8, 512, 2048), (512, 512, 3), "bfloat16", dilation=d, padding=d, backend="hip") for d in (1, 3)]
-    assert plans[0].kernel == plans[1].kernel == "conv_igemm_128x128"
+    assert plans[0].kernel == plans[1].kernel
+    assert plans[0].kernel.startswith("conv_igemm")
 
 
 @pytest.mark.vgpu

@@ -40,7 +40,7 @@ def on_our_kernel(op, *arguments, kernel="", **keywords):
 @pytest.mark.parametrize(("kernel", "groups"), [("conv_igemm", 1), ("conv_depthwise", 16), ("conv_plain", 8)])
 def test_convolution(x, kernel, groups, cold, monkeypatch):
     if kernel == "conv_plain":
-        monkeypatch.setattr("miopen_py.ops.conv.igemm.fits", lambda problem: False)
+        monkeypatch.setattr("miopen_py.ops.conv.gemm.Gemm.fits", False)
     w, given = torch.randn(16, 16 // groups, 3, 3).to(x), {"padding": 1, "groups": groups}
     y = on_our_kernel(mi.conv2d, x, w, kernel=kernel, **given)
     assert_close(y[ENDS], F.conv2d(ends(x), w.double(), **given))

@@ -12,11 +12,15 @@ template <> struct ResultOf<int8> { typedef int type; };
 typedef ResultOf<T>::type Result;
 typedef Wide<T> Total;
 
-// Adds the bias and the residual, either of which may be null, to N neighbouring channels, and stores them.
+// Adds the bias and the residual, either of which may be null, to N neighbouring results, and stores them. They are
+// N channels, or else N pixels of one.
 template <int N>
 DEVICE void finish(Total (&sums)[N], const Result* bias, const Result* residual, Result* out, i64 channel, i64 at,
-                   const Activation& activation) {
-  if (bias) {
+                   const Activation& activation, bool channels_last = true) {
+  if (bias && !channels_last) {
+    Total added = widen(bias[channel]);
+    UNROLL for (int i = 0; i < N; i++) sums[i] += added;
+  } else if (bias) {
     Pack<Result, N> added = load<N>(bias + channel);
     UNROLL for (int i = 0; i < N; i++) sums[i] += added[i];
   }

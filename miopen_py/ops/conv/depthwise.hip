@@ -1,19 +1,24 @@
-// Depthwise convolution on channels-last data. It is bound by memory, so it has no use for matrix cores: a thread
-// takes WIDTH neighbouring channels, and leans on the cache for the overlap of windows.
-// Macros: WIDTH; RANK, 2 or 3; STRIDED, whether DATA must divide by a stride; SLIDING, see add_sliding.
+// Depthwise convolution on channels-last data, and groups so narrow that one pack holds them. Matrix cores would
+// mostly idle, so a thread takes WIDTH neighbouring channels of RUN neighbouring pixels, and leans on the cache for the
+// overlap of windows.
+//
+// Macros: WIDTH; RUN; GROUP, the channels and the filters in a group; RANK, 2 or 3; STRIDED, whether DATA must divide
+// by a stride; SLIDING, whether the last axis has no stride or dilation, so that a run shares its data; TAPS, how many
+// of that axis's taps are taken at once; INDEX, as in igemm.hip.
 #include "conv.h"
 
 struct Line {
   int x, y, window, pad, dilation;
-  Divisor stride, walked;  // walked: the positions, or groups of them, that threads are dealt
+  Divisor stride, walked;  // walked: the positions, or runs of them, that threads are dealt
 };
 
 struct Depthwise {
   Line axes[3];  // the first is unused when RANK is 2
-  i64 channels;
   Activation activation;
   Divisor packs;
-  int count, parts, width;
+  int channels, count;
+  // For the weight gradient. A block has `lanes` threads for each of its `width` packs and each of its `jobs`.
+  int parts, width, jobs, lanes, tap_step, member_step;
 };
 
 typedef Pack<T, WIDTH> Channels;
@@ -29,106 +34,116 @@ DEVICE int source(const Line& line, int at, int tap) {
   return steps >= 0 && (!STRIDED || peel(steps, line.stride) == 0) && steps < line.y ? steps : -1;
 }
 
-DEVICE Channels read(const T* from, bool exists) { return exists ? load<WIDTH>(from) : Channels{}; }
+// What TAPS taps from `tap` on meet in one row, for the RUN positions from `at` on.
+struct Row {
+  Channels values[SLIDING ? RUN + TAPS - 1 : RUN * TAPS];
+
+  DEVICE Row(const T* data, INDEX row, bool exists, int at, int tap, const Depthwise& a) {
+    const Line& line = a.axes[2];
+    INDEX step = a.channels;
+    if constexpr (SLIDING) {
+      int first = DIRECTION == DATA ? at + line.pad - tap - TAPS + 1 : at - line.pad + tap;
+      u32 length = !exists ? 0 : DIRECTION == DATA ? line.y : line.x;
+      UNROLL for (int i = 0; i < RUN + TAPS - 1; i++)
+        values[i] = load_or_zero<WIDTH>(data, row + first * step + i * step, u32(first + i) < length);
+    } else {
+      UNROLL for (int i = 0; i < RUN * TAPS; i++) {
+        int met = source(line, at + i / TAPS, tap + i % TAPS);
+        values[i] = load_or_zero<WIDTH>(data, row + met * step, exists && met >= 0);
+      }
+    }
+  }
+
+  DEVICE const Channels& meets(int position, int tap) const {
+    return values[!SLIDING ? position * TAPS + tap : position + (DIRECTION == DATA ? TAPS - 1 - tap : tap)];
+  }
+};
 
 #if DIRECTION != WEIGHTS
 
-constexpr int PIXELS = 4;  // neighbours on the last axis, which share their weights
-
-// Adds one row of the window to the PIXELS results from `at` on.
-DEVICE void add_row(Total (&sums)[PIXELS][WIDTH], const T* row, const T* taps, const Line& line, int at, int channels) {
-  for (int k = 0; k < line.window; k++) {
-    Channels weights = load<WIDTH>(taps + k * channels);
-    UNROLL for (int p = 0; p < PIXELS; p++) {
-      int x = source(line, at + p, k);
-      Channels values = read(row + x * channels, x >= 0);
-      UNROLL for (int c = 0; c < WIDTH; c++) sums[p][c] += values[c] * weights[c];
-    }
-  }
-}
-
-// The same for a window of SLIDING taps with no stride or dilation, where neighbours share their data too.
-DEVICE void add_sliding(Total (&sums)[PIXELS][WIDTH], const T* row, const T* taps, const Line& line, int at, int channels) {
-  constexpr int TAPS = SLIDING ? SLIDING : 1;
-  int first = DIRECTION == DATA ? at + line.pad - TAPS + 1 : at - line.pad, length = DIRECTION == DATA ? line.y : line.x;
-  Channels values[PIXELS + TAPS - 1];
-  UNROLL for (int i = 0; i < PIXELS + TAPS - 1; i++) values[i] = read(row + (first + i) * channels, u32(first + i) < length);
-  UNROLL for (int k = 0; k < TAPS; k++) {
-    Channels weights = load<WIDTH>(taps + (DIRECTION == DATA ? TAPS - 1 - k : k) * channels);
-    UNROLL for (int p = 0; p < PIXELS; p++)
-      UNROLL for (int c = 0; c < WIDTH; c++) sums[p][c] += values[p + k][c] * weights[c];
-  }
-}
-
-// `w` is (taps, channels).
+// `w` is (taps, the group's summed member, channels of the result). TAPS divides the last axis's window.
 KERNEL(256)
 conv_depthwise(const T* data, const T* w, const Result* bias, const Result* residual, Result* out, Depthwise a) {
-  if (thread_id() >= a.count) return;
-  int image = thread_id(), channel = peel(image, a.packs) * WIDTH, at[3] = {}, from[3], to[3];
+  i64 thread = neighbouring_block_id() * 256 + threadIdx.x;
+  if (thread >= a.count) return;
+  int image = thread, channel = peel(image, a.packs) * WIDTH, at[3] = {}, from[3], to[3];
   UNROLL for (int i = 2; i >= 0; i--) {
     from[i] = DIRECTION == DATA ? a.axes[i].y : a.axes[i].x, to[i] = DIRECTION == DATA ? a.axes[i].x : a.axes[i].y;
-    if (i >= FIRST) at[i] = peel(image, a.axes[i].walked) * (i == 2 ? PIXELS : 1);
+    if (i >= FIRST) at[i] = peel(image, a.axes[i].walked) * (i == 2 ? RUN : 1);
   }
-  int channels = a.channels;
-  Total sums[PIXELS][WIDTH] = {};
+  Total sums[RUN][WIDTH] = {};
   for (int i = 0; i < (RANK == 3 ? a.axes[0].window : 1); i++)
     for (int j = 0; j < a.axes[1].window; j++) {
       int z = RANK == 3 ? source(a.axes[0], at[0], i) : 0, y = source(a.axes[1], at[1], j);
       if ((z | y) < 0) continue;
-      const T* row = data + ((i64(image) * from[0] + z) * from[1] + y) * from[2] * channels + channel;
-      const T* taps = w + (i * a.axes[1].window + j) * a.axes[2].window * channels + channel;
-      if (SLIDING) add_sliding(sums, row, taps, a.axes[2], at[2], channels);
-      else add_row(sums, row, taps, a.axes[2], at[2], channels);
+      INDEX start = ((INDEX(image) * from[0] + z) * from[1] + y) * from[2] * a.channels + channel;
+      for (int first = 0; first < a.axes[2].window; first += TAPS) {
+        Row row(data, start, true, at[2], first, a);
+        const T* taps = w + ((i * a.axes[1].window + j) * a.axes[2].window + first) * GROUP * a.channels + channel;
+        UNROLL for (int k = 0; k < TAPS; k++)
+          UNROLL for (int member = 0; member < GROUP; member++) {
+            Channels weights = load<WIDTH>(taps + (k * GROUP + member) * a.channels);
+            UNROLL for (int p = 0; p < RUN; p++)
+              UNROLL for (int c = 0; c < WIDTH; c++) sums[p][c] += row.meets(p, k)[c / GROUP * GROUP + member] * weights[c];
+          }
+      }
     }
   i64 pixel = ((i64(image) * to[0] + at[0]) * to[1] + at[1]) * to[2] + at[2];
-  UNROLL for (int p = 0; p < PIXELS; p++)
-    if (at[2] + p < to[2]) finish(sums[p], bias, residual, out, channel, (pixel + p) * channels + channel, a.activation);
+  UNROLL for (int p = 0; p < RUN; p++)
+    if (at[2] + p < to[2]) finish(sums[p], bias, residual, out, channel, (pixel + p) * a.channels + channel, a.activation);
 }
 
 #else
 
-constexpr int PATCH = 3;
-
-// A block sums one part of the pixels, for `width` packs of channels and a 3 x 3 patch of the window.
-KERNEL(256, 2)
+// A job is one filter of each group, and TAPS taps in one row of the window. A block sums one part of the runs, and
+// its jobs read the same data.
+KERNEL(256)
 conv_depthwise_weights(const T* dy, const T* x, const Result*, const Result*, Result*, Total* parts, Depthwise a) {
   const Line &depth = a.axes[0], &height = a.axes[1], &across = a.axes[2];
-  i64 part = block_id();
-  int k0 = peel(part, (across.window + PATCH - 1) / PATCH) * PATCH, j0 = peel(part, (height.window + PATCH - 1) / PATCH) * PATCH;
-  int i = peel(part, depth.window), channels = a.channels, rows = 256 / a.width;
-  int channel = (peel(part, (a.packs.value + a.width - 1) / a.width) * a.width + threadIdx.x % a.width) * WIDTH;
+  int pieces = (across.window + TAPS - 1) / TAPS, all_jobs = GROUP * pieces * height.window * depth.window;
+  i64 part = neighbouring_block_id(), lane = threadIdx.x;
+  i64 pack = peel(lane, a.width), job = peel(lane, a.jobs);
+  job += peel(part, (all_jobs + a.jobs - 1) / a.jobs) * a.jobs;
+  pack += peel(part, (a.packs.value + a.width - 1) / a.width) * a.width;
   if (part >= a.parts) return;
-  int share = (a.count + a.parts - 1) / a.parts, end = channel < channels ? smaller<i64>((part + 1) * share, a.count) : 0;
-  Total sums[PATCH][PATCH][WIDTH] = {};
-  for (int pixel = part * share + threadIdx.x / a.width; pixel < end; pixel += rows) {
-    int image = pixel, column = peel(image, across.walked), row = peel(image, height.walked);
-    int z = RANK == 3 ? source(depth, peel(image, depth.walked), i) : 0;
-    const T* plane = x + (i64(image) * depth.x + z) * height.x * across.x * channels + channel;
-    Channels gradient = load<WIDTH>(dy + i64(pixel) * channels + channel), values[PATCH][PATCH];
-    UNROLL for (int j = 0; j < PATCH; j++)
-      UNROLL for (int k = 0; k < PATCH; k++) {
-        int v = j0 + j < height.window ? source(height, row, j0 + j) : -1;
-        int u = k0 + k < across.window ? source(across, column, k0 + k) : -1;
-        values[j][k] = read(plane + (v * across.x + u) * channels, (z | v | u) >= 0);
-      }
-    UNROLL for (int j = 0; j < PATCH; j++)
-      UNROLL for (int k = 0; k < PATCH; k++)
-        UNROLL for (int c = 0; c < WIDTH; c++) sums[j][k][c] += values[j][k][c] * gradient[c];
+  bool works = pack < a.packs.value && job < all_jobs;
+  int channel = pack * WIDTH, member = peel(job, GROUP), first = peel(job, pieces) * TAPS, j = peel(job, height.window), i = job;
+
+  int share = (a.count + a.parts - 1) / a.parts, end = works ? smaller<i64>((part + 1) * share, a.count) : 0;
+  Total sums[TAPS][WIDTH] = {};
+  for (int run = part * share + lane; run < end; run += a.lanes) {
+    int image = run, at = peel(image, across.walked) * RUN;
+    INDEX pixel = INDEX(image) * across.y + at, step = a.channels;
+    int y = source(height, peel(image, height.walked), j), z = RANK == 3 ? source(depth, peel(image, depth.walked), i) : 0;
+    Row row(x, ((INDEX(image) * depth.x + z) * height.x + y) * across.x * step + channel, (z | y) >= 0, at, first, a);
+    constexpr int LOADED = GROUP == 1 ? WIDTH : 1;
+    Pack<T, LOADED> gradients[RUN][WIDTH / GROUP / LOADED];
+    UNROLL for (int p = 0; p < RUN; p++)
+      UNROLL for (int g = 0; g < WIDTH / GROUP / LOADED; g++)
+        gradients[p][g] = load_or_zero<LOADED>(dy, pixel * step + channel + member + p * step + g * GROUP, at + p < across.y);
+    UNROLL for (int p = 0; p < RUN; p++) {
+      if (at + p >= across.y) break;  // its zero would turn an infinity in x into NaN
+      UNROLL for (int k = 0; k < TAPS; k++)
+        UNROLL for (int c = 0; c < WIDTH; c++)
+          sums[k][c] += row.meets(p, k)[c] * (GROUP == 1 ? gradients[p][0][c] : gradients[p][c / GROUP][0]);
+    }
   }
 
-  __shared__ Total shared[256 * WIDTH];
-  int taps = depth.window * height.window * across.window, first = channel - threadIdx.x % a.width * WIDTH;
-  UNROLL for (int j = 0; j < PATCH; j++)
-    UNROLL for (int k = 0; k < PATCH; k++) {
-      if (j0 + j >= height.window || k0 + k >= across.window) continue;
-      __syncthreads();
-      UNROLL for (int c = 0; c < WIDTH; c++) shared[threadIdx.x * WIDTH + c] = sums[j][k][c];
-      __syncthreads();
-      if (threadIdx.x >= a.width * WIDTH || first + threadIdx.x >= channels) continue;
+  __shared__ Total shared[WIDTH][256];
+  i64 weights = GROUP * depth.window * height.window * across.window;  // of one filter
+  UNROLL for (int k = 0; k < TAPS; k++) {
+    __syncthreads();
+    UNROLL for (int c = 0; c < WIDTH; c++) shared[c][threadIdx.x] = sums[k][c];
+    __syncthreads();
+    if (!works || first + k >= across.window) continue;
+    int tap = (i * height.window + j) * across.window + first + k, team = a.width * a.jobs;
+    for (int c = lane; c < WIDTH; c += a.lanes) {
       Total total = 0;
-      for (int row = 0; row < rows; row++) total += shared[row * a.width * WIDTH + threadIdx.x];
-      parts[(part * channels + first + threadIdx.x) * taps + (i * height.window + j0 + j) * across.window + k0 + k] = total;
+      for (int other = 0; other < a.lanes; other++) total += shared[c][threadIdx.x + (other - int(lane)) * team];
+      i64 filter = part * a.channels + channel + c / GROUP * GROUP + member;
+      parts[filter * weights + tap * a.tap_step + c % GROUP * a.member_step] = total;
     }
+  }
 }
 
 #endif

@@ -1,98 +1,166 @@
-"""Sets up the depthwise kernels for a channels-last problem."""
+"""Sets up the kernels for depthwise convolution and narrow groups. depthwise.hip explains the terms."""
 
 import math
-from typing import Any
+from typing import NamedTuple
 
 from ...arrays.copy import copier
-from ...descriptors import TensorDescriptor
+from ...descriptors.tensor import TensorDescriptor, in_layout
 from ...family import Runner
-from ...layouts import Ints, ceil_div, power_of_two
+from ...layouts import ceil_div, even_share
 from ...runtime import GPU, kernels
 from ...runtime.kernels import divisor
-from . import igemm, plain
-from .problem import DATA, WEIGHTS, Convolution
+from . import plain
+from .gemm import LARGEST_COUNT
+from .problem import DATA, FORWARD, ROLES, WEIGHTS, Convolution
+from .trial import Tiny
 
-THREADS, PIXELS, PATCH = 256, 4, 3
-LONGEST_SLIDE = 7  # taps that fit in registers
+THREADS = 256
+MOST_TAPS = 7  # that fit in registers
 
 
 def fits(problem: Convolution) -> bool:
-    """One filter for each channel, and sizes whose counts fit an int."""
-    if not (igemm.fits(problem) and 1 < problem.groups == problem.x.shape[1] == problem.y.shape[1]):
-        return False
-    planes = [problem.groups * math.prod(tensor.shape[2:][-2:]) for tensor in (problem.x, problem.y)]
-    threads = _count(problem) * (1 if problem.direction == WEIGHTS else problem.groups // _width(problem))
-    return max(*planes, threads) < 2 * igemm.LARGEST_COUNT - THREADS
+    """Groups with as many filters as channels, whole in a pack; and counts that fit an int."""
+    channels, group = problem.x.shape[1], problem.w.shape[1]
+    narrow = problem.groups > 1 and channels == problem.y.shape[1] and _width(problem) % group == 0
+    threads = max(problem.x.size, problem.y.size) // _width(problem)
+    return narrow and max(threads, problem.w.size) < LARGEST_COUNT
 
 
 def _width(problem: Convolution) -> int:
-    return math.gcd(16 // problem.outputs[0].dtype.itemsize, problem.groups)
+    return math.gcd((8 if _has_long_runs(problem) else 16) // problem.outputs[0].dtype.itemsize, problem.x.shape[1])
 
 
-def _walked(problem: Convolution) -> list[int]:
-    lengths = [axis.x if problem.direction == DATA else axis.y for axis in problem.padded_axes(3)]
-    return lengths if problem.direction == WEIGHTS else [*lengths[:2], ceil_div(lengths[2], PIXELS)]
+def _has_long_runs(problem: Convolution) -> bool:
+    """A wide window shares most between neighbouring pixels, so a thread takes twice as many, and half the channels."""
+    last = problem.axes[-1]
+    return last.stride == last.dilation == 1 and last.window >= 5 and problem.w.shape[1] == 1
 
 
-def _count(problem: Convolution) -> int:
-    return int(problem.x.shape[0]) * math.prod(_walked(problem))
+class Blocks(NamedTuple):
+    """How a weight gradient is shared out. The fields are the kernel's."""
+
+    width: int = 1
+    jobs: int = 1
+    lanes: int = 1
+    parts: int = 1
+    for_each_part: int = 1
 
 
-def variant(problem: Convolution) -> kernels.Source:
-    strided = problem.direction == DATA and any(axis.stride > 1 for axis in problem.axes)
-    last, rank = problem.axes[-1], max(len(problem.axes), 2)
-    slides = problem.direction != WEIGHTS and last.stride == last.dilation == 1 and last.window <= LONGEST_SLIDE
-    macros = {"WIDTH": _width(problem), "RANK": rank, "STRIDED": strided, "SLIDING": last.window * slides}
-    return plain.variant(problem, "depthwise.hip", **macros)
+class Depthwise:
+    """One variant of the kernel, set up for a problem."""
+
+    name = "conv_depthwise"
+
+    def __init__(self, problem: Convolution, device: GPU, source: kernels.Source | None = None) -> None:
+        self._problem, self._device = problem, device
+        self.source = source or _variant(problem, device)
+        self._width, self._taps, self._run = (self.source.number(name) for name in ("WIDTH", "TAPS", "RUN"))
+        self._axes, self._packs = problem.padded_axes(3), problem.x.shape[1] // self._width
+        *outer, last = (axis.x if problem.direction == DATA else axis.y for axis in self._axes)
+        self._walked = [*outer, ceil_div(last, self._run)]
+        self._runs = problem.x.shape[0] * math.prod(self._walked)
+        w = ROLES[problem.direction].index("w")  # it is read or written in either layout
+        self.tensors = tuple(
+            tensor and (tensor if index == w else in_layout(tensor.shape, tensor.dtype, True))
+            for index, tensor in enumerate(problem.tensors)
+        )
+        if problem.direction == WEIGHTS:
+            self._blocks = self._shared_out()
+            self.workspace_bytes = plain.parts_bytes(problem.w, self._blocks.parts)
+        else:
+            self._blocks, self.workspace_bytes = Blocks(), problem.w.nbytes  # the weights, ordered by tap
+
+    def _shared_out(self) -> Blocks:
+        depth, height, across = (axis.window for axis in self._axes)
+        all_jobs = self._problem.w.shape[1] * depth * height * ceil_div(across, self._taps)
+        width = even_share(self._packs, 16)
+        jobs = even_share(all_jobs, THREADS // width)
+        lanes, blocks = THREADS // (width * jobs), ceil_div(self._packs, width) * ceil_div(all_jobs, jobs)
+        parts = max(min(2 * self._device.multiprocessors // blocks, self._runs // (4 * lanes)), 1)
+        return Blocks(width, jobs, lanes, parts, blocks)
+
+    def tiny(self) -> Tiny:
+        channels, rank = 3 * self._width, self.source.number("RANK")
+        window = (2, 3, self._taps)[-rank:]
+        return Tiny((2, channels, *(3, 6, 11)[-rank:]), (channels, self._problem.w.shape[1], *window))
+
+    def for_tiny(self, problem: Convolution) -> "Depthwise":
+        return Depthwise(problem, self._device, self.source)
+
+    def runner(self) -> Runner:
+        """It takes (first, second, bias, residual, result, workspace)."""
+        problem, device, blocks = self._problem, self._device, self._blocks
+        if problem.direction == WEIGHTS:
+            threads = blocks.width * blocks.jobs * blocks.lanes
+            launch = self._bind("conv_depthwise_weights", blocks.for_each_part * blocks.parts, threads, self._runs)
+            return plain.finished(launch, problem, device, problem.w, blocks.parts)
+
+        count = self._runs * self._packs
+        launch = self._bind("conv_depthwise", ceil_div(count, THREADS), THREADS, count)
+        reorder = _reorder_by_tap(problem, device)
+
+        def run(stream: int, data: int, w: int, bias: int, residual: int, out: int, by_tap: int) -> None:
+            reorder(stream, w, by_tap)
+            launch(stream, data, by_tap, bias, residual, out)
+
+        return run
+
+    def _bind(self, name: str, blocks: int, threads: int, count: int) -> kernels.Launch:
+        problem = self._problem
+        member_step, tap_step = _steps_in_filter(problem)
+        return kernels.bind(
+            self._device,
+            self.source,
+            name,
+            blocks,
+            threads,
+            axes=[
+                (axis.x, axis.y, axis.window, axis.pad, axis.dilation, divisor(axis.stride), divisor(walked))
+                for axis, walked in zip(self._axes, self._walked, strict=True)
+            ],
+            activation=plain.activation(problem),
+            packs=divisor(self._packs),
+            channels=problem.x.shape[1],
+            count=count,
+            parts=self._blocks.parts,
+            width=self._blocks.width,
+            jobs=self._blocks.jobs,
+            lanes=self._blocks.lanes,
+            tap_step=tap_step,
+            member_step=member_step,
+        )
 
 
-def trial(source: kernels.Source) -> tuple[Ints, Ints]:
-    """The shapes of x and w in a tiny problem that this variant can run."""
-    macros: dict[str, Any] = dict(source.defines)
-    channels, rank = 3 * macros["WIDTH"], macros["RANK"]
-    return (2, channels, *(3, 6, 11)[-rank:]), (channels, 1, *(2, 3, macros["SLIDING"] or 3)[-rank:])
+def _variant(problem: Convolution, device: GPU) -> kernels.Source:
+    last, is_weights = problem.axes[-1], problem.direction == WEIGHTS
+    sliding = last.stride == last.dilation == 1
+    if is_weights:
+        taps = even_share(last.window, MOST_TAPS if sliding else 3)
+    else:
+        taps = last.window if sliding and last.window <= MOST_TAPS else 1
+    return plain.variant(
+        problem,
+        "depthwise.hip",
+        WIDTH=_width(problem),
+        RUN=8 if _has_long_runs(problem) else 4,
+        GROUP=problem.w.shape[1],
+        RANK=max(len(problem.axes), 2),
+        STRIDED=problem.direction == DATA and any(axis.stride > 1 for axis in problem.axes),
+        SLIDING=sliding,
+        TAPS=taps,
+        INDEX=plain.index_type(problem, device),
+    )
 
 
-def _weight_blocks(problem: Convolution, device: GPU) -> tuple[int, int, int]:
-    """For a weight gradient: the packs side by side in a block, the blocks for each part of the sum, and the parts."""
-    depth, height, width = (axis.window for axis in problem.padded_axes(3))
-    packs = problem.groups // _width(problem)
-    side_by_side = min(power_of_two(packs), 16)
-    blocks = ceil_div(packs, side_by_side) * depth * ceil_div(height, PATCH) * ceil_div(width, PATCH)
-    parts = max(min(2 * device.multiprocessors // blocks, _count(problem) * side_by_side // (4 * THREADS)), 1)
-    return side_by_side, blocks, parts
+def _steps_in_filter(problem: Convolution) -> tuple[int, int]:
+    """In w: from one channel to the next, and from one tap to the next."""
+    return (1, problem.w.shape[1]) if problem.channels_last else (math.prod(problem.w.shape[2:]), 1)
 
 
-def workspace_bytes(problem: Convolution, device: GPU, source: kernels.Source) -> int:
-    if problem.direction == WEIGHTS:
-        return plain.parts_bytes(problem.outputs[0], _weight_blocks(problem, device)[2])
-    return problem.w.size * problem.dtype.itemsize  # the weights, ordered by tap
-
-
-def runner(problem: Convolution, device: GPU, source: kernels.Source) -> Runner:
-    """It takes (first, second, bias, residual, result)."""
-    axes, channels = problem.padded_axes(3), problem.groups
-    packs = channels // _width(problem)
-    lines = [
-        (axis.x, axis.y, axis.window, axis.pad, axis.dilation, divisor(axis.stride), divisor(walked))
-        for axis, walked in zip(axes, _walked(problem), strict=True)
-    ]
-
-    def bind(blocks: int, count: int, parts: int = 1, width: int = 1) -> kernels.Launch:
-        shape = {"axes": lines, "channels": channels, "packs": divisor(packs), "activation": plain.activation(problem)}
-        name = "conv_depthwise_weights" if problem.direction == WEIGHTS else "conv_depthwise"
-        return kernels.bind(device, source, name, blocks, THREADS, count=count, parts=parts, width=width, **shape)
-
-    if problem.direction == WEIGHTS:
-        width, blocks, parts = _weight_blocks(problem, device)
-        return plain.summed(bind(blocks * parts, _count(problem), parts, width), device, problem.outputs[0], parts)
-
-    launch = bind(ceil_div(_count(problem) * packs, THREADS), _count(problem) * packs)
-    by_channel = TensorDescriptor((channels, problem.w.size // channels), problem.dtype)
-    transpose = copier(device, by_channel, TensorDescriptor(by_channel.shape, problem.dtype, (1, channels)))
-
-    def run(stream: int, data: int, w: int, bias: int, residual: int, out: int, by_tap: int) -> None:
-        transpose(stream, w, by_tap)
-        launch(stream, data, by_tap, bias, residual, out)
-
-    return run
+def _reorder_by_tap(problem: Convolution, device: GPU) -> kernels.Launch:
+    """Copies w to (taps, the group's summed member, channels of the result)."""
+    channels, group, taps = *problem.w.shape[:2], math.prod(problem.w.shape[2:])
+    shape = (problem.groups, group, group, taps)  # the group, its filter, its channel, the tap
+    given = (group * group * taps, group * taps, *_steps_in_filter(problem))
+    wanted = (group, *((1, channels) if problem.direction == FORWARD else (channels, 1)), group * channels)
+    return copier(device, *(TensorDescriptor(shape, problem.dtype, strides) for strides in (given, wanted)))

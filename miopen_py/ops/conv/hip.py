@@ -1,16 +1,14 @@
 """Convolution on our kernels: which of them suit a problem, best first."""
 
-import dataclasses
 from collections.abc import Iterator
-from types import ModuleType
 
-from ...descriptors.tensor import in_layout
+from ...dtypes import DType
 from ...family import Context, Route, Runner
-from ...runtime import kernels
-from . import depthwise, igemm, plain, trial
+from . import depthwise, form, plain, tiling, trial
+from .igemm import Igemm
 from .problem import BiasGradient, Convolution
 
-# Contiguous data is transposed for the fast kernels. For less work than this, the extra launches cost more.
+# The fast kernels may have to transpose contiguous data. For less work than this, the extra launches cost more.
 MIN_FLOPS_TO_TRANSPOSE = 10**7
 MAX_FLOPS_TO_TIME_PLAIN = 10**9
 
@@ -29,22 +27,27 @@ def routes(problem: Convolution | BiasGradient, context: Context) -> Iterator[Ro
 
 
 def _fast_routes(problem: Convolution, context: Context) -> Iterator[Route]:
-    """They want channels-last tensors."""
-    device = context.device
-    inputs = tuple(tensor and in_layout(tensor.shape, tensor.dtype, True) for tensor in problem.inputs)
-    outputs = tuple(in_layout(tensor.shape, tensor.dtype, True) for tensor in problem.outputs)
-    last = dataclasses.replace(problem, inputs=inputs, outputs=outputs, channels_last=True)
+    if problem.dtype == DType.float64 or not problem.has_products:
+        return
+    device, tf32 = context.device, context.options.tf32
+    gemm = form.fastest(problem, device)
+    if not gemm.fits:
+        return
+    if depthwise.fits(problem):
+        yield _route(depthwise.Depthwise(problem, device), problem, context)
+        return
+    has_cores = tiling.has_matrix_cores(device, problem.dtype, tf32)
+    for _, block, splits in tiling.tilings(gemm, device, has_cores):
+        yield _route(Igemm(problem, device, gemm, block, splits, tf32), problem, context)
+    if context.options.workspace_limit is not None and (gemm := form.without_workspace(problem)).fits:
+        _, block, splits = tiling.tilings(gemm, device, has_cores, may_split=False)[0]
+        route = _route(Igemm(problem, device, gemm, block, splits, tf32), problem, context)
+        yield route._replace(name=f"{route.name}_no_workspace")
 
-    def route(name: str, kernel: ModuleType, source: kernels.Source) -> Route:
-        def build() -> Runner:
-            trial.require(kernel, name, source, last, context)
-            return last.with_own_operands(kernel.runner(last, device, source))
 
-        return Route(name, build, kernel.workspace_bytes(last, device, source), tensors=last.tensors)
+def _route(kernel: trial.FastKernel, problem: Convolution, context: Context) -> Route:
+    def build() -> Runner:
+        trial.require(kernel, problem, context)
+        return problem.with_own_operands(kernel.runner())
 
-    if depthwise.fits(last):
-        yield route("conv_depthwise", depthwise, depthwise.variant(last))
-    elif igemm.fits(last):
-        name = "conv_igemm_patch" if igemm.is_patch_embedding(last) else "conv_igemm"
-        for tiling in igemm.tilings(last, device):
-            yield route(f"{name}_{tiling}", igemm, igemm.variant(last, device, tiling, context.options.tf32))
+    return Route(kernel.name, build, kernel.workspace_bytes, tensors=kernel.tensors)

@@ -1,244 +1,168 @@
-"""Sets up the implicit GEMM for a channels-last problem. igemm.hip explains the terms."""
+"""Sets up the implicit GEMM. igemm.hip explains the terms."""
 
 import math
-from typing import Any, NamedTuple
+from collections.abc import Sequence
 
+from ...descriptors.tensor import in_layout
 from ...dtypes import DType
-from ...family import Runner
-from ...layouts import INT_MAX, Ints, ceil_div, round_up
+from ...family import Runner, Tensors
+from ...layouts import ceil_div
 from ...runtime import GPU, kernels
 from ...runtime.kernels import divisor
 from . import plain
-from .problem import DATA, FORWARD, WEIGHTS, Axis, Convolution
+from .gemm import STEP_BYTES, Form, Gemm, strides
+from .problem import DATA, FORWARD, ROLES, WEIGHTS, Axis, Convolution
+from .tiling import Block, tile_count
+from .trial import Tiny
 
-LARGEST_COUNT = 2**30  # of pixels, of k and of a coordinate: the kernel holds them in an int, with room for sums
-
-
-class Tiling(NamedTuple):
-    m: int
-    n: int
-
-    def __str__(self) -> str:
-        return f"{self.m}x{self.n}"
+PACK_THREADS = 256
+LEAST_PACKED_BY_A_WAVE = 512  # bytes
 
 
-TILINGS = (Tiling(128, 128), Tiling(128, 64), Tiling(64, 128), Tiling(64, 64), Tiling(128, 32))
+class Igemm:
+    """One variant of the kernel, set up for a problem."""
+
+    def __init__(self, problem: Convolution, device: GPU, gemm: Gemm, block: Block, splits: int, tf32: bool) -> None:
+        self._problem, self._device, self._gemm, self._block, self._splits = problem, device, gemm, block, splits
+        self._tf32 = tf32 and problem.dtype == DType.float32
+        self.name = f"conv_igemm{'_patch' if gemm.is_patches else ''}_{block.tile}"
+        self.tensors = _tensors(problem, gemm.form)
+        self._dense_tiles = ceil_div(gemm.dense_lines, block.tile.dense)
+        packed_lines = gemm.groups * self._dense_tiles * block.tile.dense if gemm.form.packed else 0
+        self._packed_bytes = packed_lines * gemm.steps * STEP_BYTES
+        self.workspace_bytes = self._packed_bytes + (plain.parts_bytes(problem.outputs[0], splits) if splits > 1 else 0)
+        self.source = self._variant()
+
+    def _variant(self) -> kernels.Source:
+        problem, gemm, block = self._problem, self._gemm, self._block
+        in_order = 1 if gemm.gathered_is_rows else -1
+        (rows, columns), (waves_m, waves_n) = block.tile[::in_order], block.waves[::in_order]
+        out_width = gemm.out_width(problem.outputs[0].dtype.itemsize)
+        strips = 16 * waves_m * (columns + waves_n * out_width)
+        results_bytes = 4 * (strips + block.tile.dense) + 8 * (rows + columns // out_width) + 16  # see results.h
+        return plain.variant(
+            problem,
+            "igemm.hip",
+            RANK=len(gemm.axes),
+            X_LAST=gemm.form.x_last,
+            Y_LAST=gemm.form.y_last,
+            W_LAST=gemm.form.w_last,
+            PACKED=gemm.form.packed,
+            TILE_M=rows,
+            TILE_N=columns,
+            WAVES_M=waves_m,
+            WAVES_N=waves_n,
+            STAGES=block.stages,
+            SHARED_BYTES=max(block.stages * block.stage_bytes, results_bytes),
+            RESIDENT=block.resident if self._device.kind == "cuda" else 0,
+            GATHERED_IS_ROWS=gemm.gathered_is_rows,
+            GATHERED_WIDTH=gemm.gathered.width,
+            GATHERED_ALONG_K=gemm.gathered.along_k,
+            DENSE_WIDTH=gemm.dense.width,
+            DENSE_ALONG_K=gemm.dense.along_k,
+            OUT_WIDTH=out_width,
+            WHOLE_TAPS=gemm.whole_taps,
+            MASKED=gemm.masked,
+            SHIFTED=gemm.shifted,
+            RESIDUAL=bool(problem.residual),
+            INDEX=plain.index_type(problem, self._device),
+            TF32=self._tf32,
+        )
+
+    def tiny(self) -> Tiny:
+        """Its sizes are multiples of every width, and it keeps all the waves busy."""
+        gemm, tile = self._gemm, self._block.tile
+        window = 1 if gemm.taps == 1 else 3 if gemm.shifted else 2 if gemm.gathered_last else 1
+        summed = gemm.tile_k if gemm.whole_taps else 48
+        if gemm.direction == WEIGHTS:
+            channels, filters, rows = ceil_div(tile.gathered, 16 * window) * 16, tile.dense, 5
+        else:
+            channels, filters = (summed, tile.dense) if gemm.direction == FORWARD else (tile.dense, summed)
+            rows = tile.gathered // 16
+        spatial = (1, rows, 16)[-len(gemm.axes) :] if len(gemm.axes) > 1 else (rows * 16,)
+        return Tiny((1, channels, *spatial), (filters, channels, *(1, 1, window)[-len(spatial) :]))
+
+    def for_tiny(self, problem: Convolution) -> "Igemm":
+        gemm = Gemm(problem, self._gemm.form, len(self._gemm.axes))
+        other = Igemm(problem, self._device, gemm, self._block, 1, self._tf32)
+        other.source = self.source
+        return other
+
+    def runner(self) -> Runner:
+        """It takes (first, second, bias, residual, result), and then any workspace."""
+        gemm, splits, packed_bytes, wave = self._gemm, self._splits, self._packed_bytes, self._device.wave
+        fields, windows = self._fields(), [axis.window for axis in gemm.axes]
+        in_memory = strides(gemm.channels, windows, gemm.form.w_last)[2:]
+        lines = _lines(gemm, gemm.axes, strides(gemm.tile_k, windows, True)[2:] if packed_bytes else in_memory)
+        blocks, threads = tile_count(gemm, self._block.tile) * splits, math.prod(self._block.waves) * wave
+        launch = kernels.bind(self._device, self.source, "conv_igemm", blocks, threads, axes=lines, **fields)
+        if splits > 1:
+            launch = plain.finished(launch, self._problem, self._device, self.tensors[-1], splits)
+        if not packed_bytes:
+            return launch if splits > 1 else lambda stream, *pointers: launch(stream, *pointers, 0)
+
+        lines = _lines(gemm, [axis._replace(stride=1) for axis in gemm.axes], in_memory)
+        blocks = ceil_div(packed_bytes // LEAST_PACKED_BY_A_WAVE * wave, PACK_THREADS)
+        pack = kernels.bind(self._device, self.source, "conv_igemm_pack", blocks, PACK_THREADS, axes=lines, **fields)
+
+        def run(stream: int, data: int, w: int, bias: int, residual: int, out: int, workspace: int) -> None:
+            pack(stream, w, workspace)
+            launch(stream, data, workspace, bias, residual, out, workspace + packed_bytes)
+
+        return run
+
+    def _fields(self) -> dict[str, object]:
+        """Of walk.h's Gemm, but for its axes."""
+        gemm = self._gemm
+        return {
+            "x_image": gemm.x_steps[0],
+            "y_image": gemm.y_steps[0],
+            "x_channel": gemm.x_steps[1],
+            "y_channel": gemm.y_steps[1],
+            "w_filter": gemm.channels * gemm.taps,
+            "w_channel": 1 if gemm.form.w_last else gemm.taps,
+            "results": self._problem.outputs[0].size,
+            "activation": plain.activation(self._problem),
+            "channels": divisor(gemm.channels),
+            "filters": divisor(gemm.filters),
+            "plane": divisor(gemm.plane),
+            "gathered_tiles": divisor(ceil_div(gemm.gathered_lines, self._block.tile.gathered)),
+            "dense_tiles": divisor(self._dense_tiles),
+            "groups": divisor(gemm.groups),
+            "splits": divisor(self._splits),
+            "packed_steps": divisor(gemm.steps),
+            "gathered_lines": gemm.gathered_lines,
+            "dense_lines": gemm.dense_lines,
+            "pixels": gemm.pixels,
+            "all_taps": gemm.taps,
+        }
 
 
-class Gemm(NamedTuple):
-    """A convolution as the kernel walks it."""
-
-    direction: str
-    axes: tuple[Axis, ...]
-    x_steps: Ints  # the strides of the image and of each axis
-    channels: int  # in one group
-    filters: int
-    groups: int
-    batch: int
-
-    @property
-    def pointwise(self) -> bool:
-        return self.batch == 1 and self.axes == (Axis(x=self.axes[0].x, y=self.axes[0].x),)
-
-    def extent(self, axis: Axis) -> int:
-        return ceil_div(axis.x, axis.stride) if self.direction == DATA else axis.y
-
-    def phases(self, axis: Axis) -> int:
-        return min(axis.stride, axis.x) if self.direction == DATA else 1
-
-    @property
-    def pixels(self) -> int:
-        return self.batch * math.prod(map(self.extent, self.axes))
-
-    @property
-    def taps(self) -> int:
-        return math.prod(axis.window for axis in self.axes)
-
-    @property
-    def size(self) -> tuple[int, int]:
-        """m and n"""
-        if self.direction == WEIGHTS:
-            return self.filters, self.taps * self.channels
-        return self.pixels, self.filters if self.direction == FORWARD else self.channels
-
-    def blocks(self, tiling: Tiling) -> int:
-        """For each split of k."""
-        tiles = ceil_div(self.size[0], tiling.m) * ceil_div(self.size[1], tiling.n)
-        return tiles * self.groups * math.prod(map(self.phases, self.axes))
-
-
-def as_gemm(problem: Convolution) -> Gemm:
-    x, axes, groups = problem.x, problem.axes, problem.groups
-    steps = (x.strides[0], *x.strides[2:])
-    gemm = Gemm(problem.direction, axes, steps, x.shape[1] // groups, problem.w.shape[0] // groups, groups, x.shape[0])
-    if all(axis.window == axis.stride == 1 and axis.pad == 0 and axis.x == axis.y for axis in axes):
-        pixels = gemm.pixels
-        return gemm._replace(axes=(Axis(x=pixels, y=pixels),), x_steps=(0, x.shape[1]), batch=1)
-    if is_patch_embedding(problem):  # a row of the window is one run of memory, so it can pass for wider channels
-        last = axes[-1]
-        wider = gemm._replace(channels=last.window * gemm.channels, x_steps=(*steps[:-1], last.stride * steps[-1]))
-        return wider._replace(axes=(*axes[:-1], Axis(x=last.y, y=last.y)))
-    return gemm
-
-
-def is_patch_embedding(problem: Convolution) -> bool:
-    """Few channels, and windows that tile the last axis. The gradient of x also needs them to cover all of it."""
-    last = problem.axes[-1]
-    spare = last.x - last.y * last.window
-    tiled = last.window == last.stride > 1 and last.dilation == 1 and last.pad == 0
-    covered = spare == 0 or (spare > 0 and problem.direction != DATA)
-    takes_bias_by_column = problem.direction == DATA and problem.bias
-    return tiled and covered and problem.groups == 1 and problem.x.shape[1] < 32 and not takes_bias_by_column
-
-
-def fits(problem: Convolution) -> bool:
-    if problem.dtype == DType.float64 or not problem.has_products:
-        return False
-    gemm = as_gemm(problem)
-    counts = [gemm.pixels, gemm.taps * max(problem.x.shape[1], problem.y.shape[1]), gemm.blocks(Tiling(64, 32))]
-    counts += [2 * (axis.x + axis.pad + axis.y * axis.stride + axis.window * axis.dilation) for axis in gemm.axes]
-    return max(counts) < LARGEST_COUNT
-
-
-def tilings(problem: Convolution, device: GPU) -> list[Tiling]:
-    """Best first, by a rough model: a tile costs its area and its edges, and the GPU takes tiles in rounds."""
-    gemm = as_gemm(problem)
-
-    def cost(tiling: Tiling) -> float:
-        blocks = gemm.blocks(tiling)
-        rounds = blocks if gemm.direction == WEIGHTS else ceil_div(blocks, device.multiprocessors)
-        return rounds * (tiling.m * tiling.n + 64 * (tiling.m + tiling.n))
-
-    # Each piece that a thread gathers takes registers, so small pieces leave room for only the smallest tile.
-    small = _gathered_bytes(problem) < max(4, 2 * problem.dtype.itemsize)
-    return [Tiling(64, 64)] if small else sorted(TILINGS, key=cost)
-
-
-def _widths(problem: Convolution) -> tuple[int, int]:
-    """How many channels of x, and of y, can move at once."""
-    gemm, widest = as_gemm(problem), 16 // problem.dtype.itemsize
-    return math.gcd(widest, gemm.channels, *gemm.x_steps), math.gcd(widest, gemm.filters)
-
-
-def _gathered_bytes(problem: Convolution) -> int:
-    """The size of each piece that the window gathers: of y for DATA, and otherwise of x."""
-    return _widths(problem)[problem.direction == DATA] * problem.dtype.itemsize
-
-
-def variant(problem: Convolution, device: GPU, tiling: Tiling, tf32: bool) -> kernels.Source:
-    gemm, (x_width, y_width) = as_gemm(problem), _widths(problem)
-    # Four waves read shared memory less than eight, but need registers that narrow loads and RDNA cannot spare.
-    waves = 4 if device.wave == 64 or (device.kind == "cuda" and x_width == y_width == 8) else 8
-    if waves == 8 and device.kind == "rocm" and _gathered_bytes(problem) == 1:
-        waves = 16  # single bytes are so many that each thread must gather fewer
-    waves_n = 1 if tiling.n == 32 else 4 if waves >= 8 and tiling.n >= tiling.m else 2
-    far = max(problem.x.size, problem.y.size, problem.w.size) > INT_MAX
-    return plain.variant(
-        problem,
-        "igemm.hip",
-        TILE_M=tiling.m,
-        TILE_N=tiling.n,
-        WAVES_M=waves // waves_n,
-        WAVES_N=waves_n,
-        RANK=len(gemm.axes),
-        POINTWISE=gemm.pointwise,
-        X_WIDTH=x_width,
-        Y_WIDTH=y_width,
-        INDEX="i64" if far else "u32",
-        TF32=tf32 and problem.dtype == DType.float32,
+def _tensors(problem: Convolution, form: Form) -> Tensors:
+    """As the kernel wants them to lie. The residual lies as the result does."""
+    last = {"x": form.x_last, "y": form.y_last, "w": form.w_last}
+    first, second, result = (last[role] for role in ROLES[problem.direction])
+    if first == second == result == problem.channels_last:
+        return problem.tensors
+    layouts = (first, second, *[result] * (len(problem.tensors) - 2))
+    return tuple(
+        tensor and (tensor if wanted == problem.channels_last else in_layout(tensor.shape, tensor.dtype, wanted))
+        for tensor, wanted in zip(problem.tensors, layouts, strict=True)
     )
 
 
-def trial(source: kernels.Source) -> tuple[Ints, Ints]:
-    """The shapes of x and w in a tiny problem that this variant can run with all its waves."""
-    macros: dict[str, Any] = dict(source.defines)
-    direction, rank = macros["DIRECTION"].lower(), macros["RANK"]
-    channels = (macros["TILE_N"] if direction != FORWARD else 48) - macros["X_WIDTH"]
-    filters = {FORWARD: macros["TILE_N"], DATA: 48, WEIGHTS: macros["TILE_M"]}[direction] - macros["Y_WIDTH"]
-    if macros["POINTWISE"]:
-        return (1, channels, 130), (filters, channels, 1)
-    spatial, window = ((131,), (11, 12), (2, 6, 11))[rank - 1], (*[1] * (rank - 1), 2)
-    return (1, channels, *spatial), (filters, channels, *window)
-
-
-def _tiling_of(source: kernels.Source) -> Tiling:
-    macros: dict[str, Any] = dict(source.defines)
-    return Tiling(macros["TILE_M"], macros["TILE_N"])
-
-
-def workspace_bytes(problem: Convolution, device: GPU, source: kernels.Source) -> int:
-    splits, _ = _splits(as_gemm(problem), device, _tiling_of(source))
-    return plain.parts_bytes(problem.outputs[0], splits) if splits > 1 else 0
-
-
-def runner(problem: Convolution, device: GPU, source: kernels.Source) -> Runner:
-    """It takes (first, second, bias, residual, result)."""
-    macros: dict[str, Any] = dict(source.defines)
-    gemm, tiling = as_gemm(problem), _tiling_of(source)
-    (m, n), results = gemm.size, problem.outputs[0].size
-    splits, split_k = _splits(gemm, device, tiling)
-    y_steps = _steps(gemm.filters * gemm.groups, [axis.y for axis in gemm.axes])
-    w_steps = _steps(gemm.channels, [axis.window for axis in gemm.axes])
-    lines = [_line(gemm, *parts) for parts in zip(gemm.axes, gemm.x_steps[1:], y_steps[1:], w_steps[1:], strict=True)]
-    launch = kernels.bind(
-        device,
-        source,
-        "conv_igemm",
-        gemm.blocks(tiling) * splits,
-        macros["WAVES_M"] * macros["WAVES_N"] * device.wave,
-        axes=(lines * 3)[:3],
-        x_image=gemm.x_steps[0],
-        y_image=y_steps[0],
-        w_filter=w_steps[0],
-        results=results,
-        activation=plain.activation(problem),
-        channels=divisor(gemm.channels),
-        filters=divisor(gemm.filters),
-        tiles_m=divisor(ceil_div(m, tiling.m)),
-        tiles_n=divisor(ceil_div(n, tiling.n)),
-        groups=divisor(gemm.groups),
-        m=m,
-        n=n,
-        pixels=gemm.pixels,
-        splits=splits,
-        split_k=split_k,
-    )
-    if splits == 1:
-        return lambda stream, *pointers: launch(stream, *pointers, 0)
-    return plain.summed(launch, device, problem.outputs[0], splits)
-
-
-def _steps(innermost: int, lengths: list[int]) -> list[int]:
-    return [innermost * math.prod(lengths[axis:]) for axis in range(len(lengths) + 1)]
-
-
-def _line(gemm: Gemm, axis: Axis, x_step: int, y_step: int, w_step: int) -> tuple[object, ...]:
-    period, hop = 1, axis.dilation
-    if gemm.direction == DATA:
-        common = math.gcd(axis.stride, axis.dilation)
-        period, hop = axis.stride // common, -axis.dilation // common
-    taps = ceil_div(axis.window, period)
-    sizes = (axis.x, axis.y, axis.window, axis.stride, axis.pad, axis.dilation)
-    return (
-        x_step,
-        y_step,
-        w_step,
-        *sizes,
-        period,
-        hop,
-        *map(divisor, (gemm.extent(axis), gemm.phases(axis), taps, taps - 1)),
-    )
-
-
-def _splits(gemm: Gemm, device: GPU, tiling: Tiling) -> tuple[int, int]:
-    """The splits of a weight gradient's sum, enough to fill the GPU in whole rounds; and the pixels in each."""
-    if gemm.direction != WEIGHTS:
-        return 1, 0
-    slots, blocks = 2 * device.multiprocessors, gemm.blocks(tiling)
-
-    def cost(splits: int) -> float:  # a split's own start and finish take about as long as 512 pixels
-        return ceil_div(blocks * splits, slots) * (gemm.pixels / splits + 512)
-
-    splits = min(range(1, max(2 * slots // blocks, 4) + 1), key=cost)
-    length = round_up(max(ceil_div(gemm.pixels, splits), 128), 64)
-    return ceil_div(gemm.pixels, length), length
+def _lines(gemm: Gemm, axes: Sequence[Axis], w_steps: list[int]) -> list[tuple[object, ...]]:
+    """Three of walk.h's Line."""
+    lines, first_bit = [], 0
+    for axis, x_step, y_step, w_step in zip(axes, gemm.x_steps[2:], gemm.y_steps[2:], w_steps, strict=True):
+        period, hop, gathered_step = 1, axis.dilation, x_step
+        if gemm.direction == DATA:
+            common = math.gcd(axis.stride, axis.dilation)
+            period, hop, gathered_step = axis.stride // common, -axis.dilation // common, y_step
+        taps = ceil_div(axis.window, period)
+        steps = (x_step, y_step, w_step, hop * gathered_step, period * w_step)
+        sizes = (axis.x, axis.y, axis.window, axis.pad, axis.dilation, first_bit, hop)
+        divisors = (period, axis.stride, gemm.extent(axis), gemm.phases(axis), taps, taps - 1)
+        lines.append((*steps, *sizes, *map(divisor, divisors)))
+        first_bit += axis.window
+    return (lines * 3)[:3]

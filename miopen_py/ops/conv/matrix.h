@@ -1,7 +1,8 @@
 // The matrix instruction: one wave adds the product of two 16 x DEPTH operands to a 16 x 16 tile of sums.
 //
-// Each GPU says which part of an operand a lane holds (RUN neighbouring k from first_k(), on each of LINES lines),
-// where its SUMS results belong, and how to multiply. Macro: TF32, whether float32 may lose bits.
+// Each GPU says which part of an operand a lane holds: RUN values of k, which are neighbours unless LDMATRIX loads
+// them, on each of LINES evenly spaced lines. It also says where a lane's SUMS results belong, NEIGHBOURS of them side
+// by side, and how to multiply. Macro: TF32, whether float32 may lose bits.
 #pragma once
 #include "conv.h"
 
@@ -17,7 +18,7 @@ enum Side { A, B };  // A's lines are the rows of the result, and B's its column
 
 constexpr int SUMS = 256 / WAVE;
 
-DEVICE int lane() { return threadIdx.x % WAVE; }
+DEVICE u32 lane() { return threadIdx.x % WAVE; }
 
 template <class E, int RUN, int LINES> union Operand {
   static constexpr int PIECE = RUN * sizeof(E) > 16 ? 16 / sizeof(E) : RUN;
@@ -28,12 +29,12 @@ template <class E, int RUN, int LINES> union Operand {
 
 // Plain multiply-adds: for GPUs with no matrix cores, and for float32 where those would round it.
 template <class E> struct Plain {
-  static constexpr int RUN = 4, DEPTH = 4, LINES[2] = {SUMS / 4, 4};
+  static constexpr int RUN = 4, DEPTH = 4, LINES[2] = {SUMS / 4, 4}, NEIGHBOURS = 1;
   static constexpr bool LDMATRIX = false;
-  static DEVICE int first_k() { return 0; }
-  static DEVICE int line(Side side, int j) { return side == A ? lane() / 4 + j * 8 : lane() % 4 + j * 4; }
-  static DEVICE int row(int sum) { return line(A, sum / 4); }
-  static DEVICE int column(int sum) { return line(B, sum % 4); }
+  static DEVICE int k(int i) { return i; }
+  static DEVICE int first_line(Side side) { return side == A ? lane() / 4 : lane() % 4; }
+  static DEVICE int row(int sum) { return first_line(A) + sum / 4 * 8; }
+  static DEVICE int column(int sum) { return first_line(B) + sum % 4 * 4; }
 
   static DEVICE void multiply(Operand<E, 4, SUMS / 4> a, Operand<E, 4, 4> b, Total (&c)[SUMS]) {
     UNROLL for (int k = 0; k < RUN; k++)
@@ -43,8 +44,6 @@ template <class E> struct Plain {
 
 #if AMD
 
-template <class E, int N> using Vector = E __attribute__((ext_vector_type(N)));
-
 // The `step`th part of an operand, as an instruction's argument type.
 template <class To, class From> DEVICE To part(const From& operand, int step = 0) {
   To value;
@@ -53,10 +52,10 @@ template <class To, class From> DEVICE To part(const From& operand, int step = 0
 }
 
 template <int RUN_, int DEPTH_> struct OneLine {
-  static constexpr int RUN = RUN_, DEPTH = DEPTH_, LINES[2] = {1, 1};
+  static constexpr int RUN = RUN_, DEPTH = DEPTH_, LINES[2] = {1, 1}, NEIGHBOURS = 1;
   static constexpr bool LDMATRIX = false;
-  static DEVICE int first_k() { return lane() / 16 * RUN % DEPTH; }
-  static DEVICE int line(Side, int) { return lane() % 16; }
+  static DEVICE int k(int i) { return lane() / 16 * RUN % DEPTH + i; }
+  static DEVICE int first_line(Side) { return lane() % 16; }
   static DEVICE int column(int) { return lane() % 16; }
 };
 
@@ -73,6 +72,11 @@ template <class E> struct Cores : OneLine<16 / sizeof(E), 64 / sizeof(E)> {
   UNROLL for (int i = 0; i < 16 / sizeof(__VA_ARGS__); i++) \
     d = __builtin_amdgcn_mfma_##name(part<__VA_ARGS__>(a, i), part<__VA_ARGS__>(b, i), d, 0, 0, 0)
     if constexpr (is<E, float32>) { MFMA(f32_16x16x4f32, float); }
+#ifdef __gfx950__
+    else if constexpr (is<E, float16>) { MFMA(f32_16x16x32_f16, Vector<_Float16, 8>); }
+    else if constexpr (is<E, bfloat16>) { MFMA(f32_16x16x32_bf16, Vector<__bf16, 8>); }
+    else if constexpr (is<E, int8>) { MFMA(i32_16x16x64_i8, Vector<int, 4>); }
+#endif
     else if constexpr (is<E, float16>) { MFMA(f32_16x16x16f16, Vector<_Float16, 4>); }
     else if constexpr (is<E, bfloat16> && CDNA == 1) { MFMA(f32_16x16x8bf16, Vector<short, 2>); }
     else if constexpr (is<E, bfloat16>) { MFMA(f32_16x16x16bf16_1k, Vector<short, 4>); }
@@ -114,10 +118,10 @@ constexpr bool HAS_CORES = sizeof(T) < 4;
 
 // mma.sync makes 16 x 8, so a tile takes two.
 template <class E> struct Cores {
-  static constexpr int RUN = 8 / sizeof(E), DEPTH = 4 * RUN, LINES[2] = {2, 2};
+  static constexpr int RUN = 8 / sizeof(E), DEPTH = 4 * RUN, LINES[2] = {2, 2}, NEIGHBOURS = 2;
   static constexpr bool LDMATRIX = sizeof(E) == 2;
-  static DEVICE int first_k() { return lane() % 4 * RUN; }
-  static DEVICE int line(Side, int j) { return lane() / 4 + j * 8; }
+  static DEVICE int k(int i) { return LDMATRIX ? lane() % 4 * 2 + i / 2 * 8 + i % 2 : lane() % 4 * RUN + i; }
+  static DEVICE int first_line(Side) { return lane() / 4; }
   static DEVICE int row(int sum) { return lane() / 4 + sum / 2 % 2 * 8; }
   static DEVICE int column(int sum) { return sum / 4 * 8 + lane() % 4 * 2 + sum % 2; }
 
@@ -134,16 +138,20 @@ template <class E> struct Cores {
     else { MMA("m16n8k32.row.col.s32.s8.s8.s32", "+r"); }
   }
 
-  // Loads a whole 16-bit operand in one instruction. `where(line, k)` is an address in shared memory.
-  template <Side SIDE, bool K_INNERMOST, class O, class Where> static DEVICE void ldmatrix(O& o, Where where) {
+  // ldmatrix loads a whole 16-bit operand. Each lane names eight neighbours in shared memory, from this element on.
+  template <Side SIDE, bool K_INNERMOST> static DEVICE void ldmatrix_source(int& line, int& k) {
     int quarter = lane() / 8, j = SIDE == A ? quarter % 2 : quarter / 2, half = SIDE == A ? quarter / 2 : quarter % 2;
+    line = 8 * j + (K_INNERMOST ? lane() % 8 : 0), k = 8 * half + (K_INNERMOST ? 0 : lane() % 8);
+  }
+
+  template <Side SIDE, bool K_INNERMOST, class O> static DEVICE void ldmatrix(O& o, const E* address) {
     u32 &second = SIDE == A ? o.words[1][0] : o.words[0][1], &third = SIDE == A ? o.words[0][1] : o.words[1][0];
-#define LOAD_MATRIX(how, address) \
+#define LOAD_MATRIX(how) \
   asm volatile("ldmatrix.sync.aligned.m8n8.x4" how ".shared.b16 {%0,%1,%2,%3}, [%4];" \
                : "=r"(o.words[0][0]), "=r"(second), "=r"(third), "=r"(o.words[1][1]) \
                : "r"(u32(__cvta_generic_to_shared(address))))
-    if constexpr (K_INNERMOST) LOAD_MATRIX("", where(8 * j + lane() % 8, 8 * half));
-    else LOAD_MATRIX(".trans", where(8 * j, 8 * half + lane() % 8));
+    if constexpr (K_INNERMOST) LOAD_MATRIX("");
+    else LOAD_MATRIX(".trans");
   }
 };
 constexpr bool HAS_CORES = sizeof(T) < 4 || TF32;

@@ -67,11 +67,11 @@ def _solver_route(finder: Finder, solver: int, found: Solution | None, is_first:
 
 def _with_epilogue(finder: Finder, convolve: Runner) -> Runner:
     """MIOpen's own bias call is wrong for channels-last data, and has no bfloat16."""
-    finish = plain.epilogue(finder.problem, finder.context.device)
+    finish = plain.epilogue(finder.problem, finder.context.device, finder.problem.outputs[0])
 
     def run(stream: int, a: int, b: int, bias: int, residual: int, out: int, workspace: int = 0) -> None:
         convolve(stream, a, b, 0, 0, out, workspace)
-        finish(stream, bias, residual, out)
+        finish(stream, bias, residual, out, 0)
 
     return run
 

@@ -6,11 +6,12 @@ from typing import Any
 from ...descriptors.tensor import TensorDescriptor
 from ...dtypes import HALVES, DType
 from ...family import Route, Runner, Tensors
-from ...layouts import ceil_div, power_of_two
+from ...layouts import INT_MAX, ceil_div, power_of_two
 from ...runtime import GPU, kernels
 from .problem import ROLES, WEIGHTS, BiasGradient, Convolution
 
 THREADS = 256
+MOST_PARTS_FOR_ONE_THREAD = 32
 
 
 def variant(problem: Convolution, name: str, **macros: object) -> kernels.Source:
@@ -21,6 +22,12 @@ def variant(problem: Convolution, name: str, **macros: object) -> kernels.Source
 
 def activation(problem: Convolution) -> tuple[float, float, float]:
     return problem.activation.alpha, problem.activation.beta, problem.activation.gamma
+
+
+def index_type(problem: Convolution, device: GPU) -> str:
+    """For an offset in either factor. AMD's buffer loads count bytes."""
+    largest = max(tensor.nbytes if device.kind == "rocm" else tensor.size for tensor in problem.inputs[:2] if tensor)
+    return "i64" if largest > INT_MAX else "u32"
 
 
 def total_dtype(dtype: DType) -> DType:
@@ -64,14 +71,27 @@ def _convolution(problem: Convolution, device: GPU, tensors: Any) -> Runner:
     )
 
 
-def epilogue(problem: Convolution, device: GPU) -> kernels.Launch:
-    """`finish(stream, bias, residual, out)`"""
-    out = problem.outputs[0]
-    channels, inner, width = out.shape[1], out.strides[1], 16 // out.dtype.itemsize
-    width = 1 if (inner if inner > 1 else channels) % width else width
-    source = variant(problem, "epilogue.hip", WIDTH=width)
+def epilogue(problem: Convolution, device: GPU, out: TensorDescriptor, parts: int = 0) -> kernels.Launch:
+    """`finish(stream, bias, residual, out, parts)`. With no parts, it works in place."""
+    channels, inner = out.shape[1], out.strides[1]
+    width = 16 // (total_dtype(out.dtype) if parts else out.dtype).itemsize
+    width = 1 if (out.size if not problem.bias else inner if inner > 1 else channels) % width else width
+    source, blocks = variant(problem, "epilogue.hip", WIDTH=width), ceil_div(out.size, width * THREADS)
     shape = {"count": out.size, "channels": channels, "inner": inner, "activation": activation(problem)}
-    return kernels.bind(device, source, "conv_epilogue", ceil_div(out.size, width * THREADS), THREADS, **shape)
+    return kernels.bind(device, source, "conv_epilogue", blocks, THREADS, parts=parts, **shape)
+
+
+def finished(launch: kernels.Launch, problem: Convolution, device: GPU, out: Any, parts: int) -> Runner:
+    """Follow a convolution that leaves `parts` partial results with a launch that adds them, in order."""
+    if parts > MOST_PARTS_FOR_ONE_THREAD and not problem.has_epilogue:
+        return summed(launch, device, out, parts)
+    finish = epilogue(problem, device, out, parts)
+
+    def run(stream: int, first: int, second: int, *rest: int) -> None:
+        launch(stream, first, second, *rest)
+        finish(stream, *rest)
+
+    return run
 
 
 def sums(

@@ -75,7 +75,7 @@ def checks(style: Style) -> Iterator[Call]:
 
 
 def variants() -> Iterator[Call]:
-    """The implicit GEMM has its largest tile in each dtype and direction, and narrow loads."""
+    """The implicit GEMM has its largest tile in each dtype and direction, narrow loads, and contiguous ones."""
 
     def large(dtype: DType, window: int = 3, groups: int = 1) -> list[Call]:
         style = Style(dtype, channels_last=True)
@@ -86,7 +86,9 @@ def variants() -> Iterator[Call]:
     yield large(DType.float32)[2]
     yield large(DType.int8)[1]
     yield _all_three(Style(DType.bfloat16, channels_last=True), (8, 255, 9, 9, 9), (255, 255, 3, 3, 3))[1]
-    yield from large(DType.float16, groups=256)[::2]
+    yield _all_three(Style(DType.float16), (1, 128, 256, 256), (128, 128, 3, 3), padding=1)[0]
+    yield large(DType.float16, window=7, groups=256)[0]
+    yield large(DType.float16, groups=64)[2]
     yield call_of(
         conv1d, TensorDescriptor((1, 2, 9), "float64"), TensorDescriptor((2, 2, 3), "float64"), activation="gelu"
     )
@@ -95,4 +97,4 @@ def variants() -> Iterator[Call]:
 
 def bind_corrections(device: GPU) -> None:
     x, w = TensorDescriptor((1, 2, 8), "bfloat16"), TensorDescriptor((2, 2, 1), "bfloat16")
-    plain.epilogue(problem.forward(x, w, None, None, 1, 0, 1, 1, activation="silu"), device)
+    plain.epilogue(problem.forward(x, w, None, None, 1, 0, 1, 1, activation="silu"), device, x)

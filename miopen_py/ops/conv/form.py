@@ -1,0 +1,58 @@
+"""Decides what is worth doing before an implicit GEMM: transposing a contiguous tensor, and packing the weights."""
+
+from ...runtime import GPU
+from .gemm import Access, Form, Gemm, is_patch_embedding
+from .problem import DATA, FORWARD, WEIGHTS, Convolution
+from .tiling import has_matrix_cores
+
+# Packing takes a launch, which must be small beside the work; and enough pixels must then share the packed weights.
+MIN_BYTES_TO_PACK, MIN_FLOPS_TO_PACK, MIN_PIXELS_TO_PACK = 32 << 20, 10**10, 4096
+MAX_WEIGHTS_TO_PACK = 2**26  # with their padding, they must fit a 32-bit offset
+
+
+def fastest(problem: Convolution, device: GPU) -> Gemm:
+    last, packed = problem.channels_last, _packs(problem, device)
+    if last:
+        return Gemm(problem, Form(True, True, True, packed))
+    is_data = problem.direction == DATA
+    direct = Gemm(problem, Form(False, False, is_data and not packed, packed))
+    copies_gathered = not _gathers_directly(direct, problem)
+    if is_data:  # with strides, each phase would write every other element of a row
+        x_last, y_last = direct.phase_count > 1 and direct.channels >= 8, copies_gathered
+    else:
+        x_last = copies_gathered
+        y_last = problem.direction == WEIGHTS and not _reads_well(direct, direct.dense, direct.filters)
+    x_last = x_last or is_patch_embedding(problem)
+    if not (x_last or y_last):
+        return direct
+    return Gemm(problem, Form(x_last, y_last, (x_last or is_data) and not packed, packed))
+
+
+def without_workspace(problem: Convolution) -> Gemm:
+    last = problem.channels_last
+    return Gemm(problem, Form(last, last, last))
+
+
+def _packs(problem: Convolution, device: GPU) -> bool:
+    if problem.direction == WEIGHTS or problem.dtype.itemsize != 2 or not has_matrix_cores(device, problem.dtype):
+        return False
+    x, w, y = problem.x, problem.w, problem.y
+    shared = y.size // y.shape[1] >= MIN_PIXELS_TO_PACK and w.size <= MAX_WEIGHTS_TO_PACK
+    large = problem.flops >= MIN_FLOPS_TO_PACK or x.nbytes + y.nbytes >= MIN_BYTES_TO_PACK
+    # Phases can share one packed copy only if each step stays on one tap.
+    one_order = problem.direction == FORWARD or w.shape[0] // problem.groups % 64 == 0
+    one_order = one_order or all(axis.stride == 1 for axis in problem.axes)
+    return shared and large and one_order and not is_patch_embedding(problem)
+
+
+def _reads_well(gemm: Gemm, access: Access, channels: int) -> bool:
+    """Whether a contiguous tensor gives wide loads, or else has too few channels for a copy to give them."""
+    return access.width * gemm.itemsize >= 8 or channels < 8
+
+
+def _gathers_directly(gemm: Gemm, problem: Convolution) -> bool:
+    """Shifting is paid for again in each tile of dense lines, and a copy only once. But a copy of x takes one of w."""
+    if not gemm.shifted or gemm.gathered_channels < 8:
+        return _reads_well(gemm, gemm.gathered, gemm.gathered_channels)
+    weights_dominate = problem.direction != DATA and problem.w.size > 4 * problem.x.size
+    return weights_dominate or gemm.dense_lines <= (128 if gemm.whole_taps else 64)
