@@ -7,16 +7,32 @@ from ctypes import CFUNCTYPE, c_char_p, c_uint64, c_void_p
 
 from miopen_py.raw import loader
 
+SYMBOL_TABLE, EXECUTABLE = 2, 4  # a kind of section, and a flag of one
 
-def _text(code):
-    """The first executable section of an ELF file."""
+
+def _sections(code):
+    """The kind, flags, address, bytes and linked section of each section of an ELF file."""
     (table,), (size, count) = struct.unpack_from("<Q", code, 0x28), struct.unpack_from("<HH", code, 0x3A)
-    sections = (struct.unpack_from("<8xQ8xQQ", code, table + index * size) for index in range(count))
-    return next(code[offset : offset + length] for flags, offset, length in sections if flags & 4)
+    headers = (struct.unpack_from("<4xIQQQQI", code, table + index * size) for index in range(count))
+    return [(kind, flags, at, code[start : start + length], link) for kind, flags, at, start, length, link in headers]
 
 
-def mnemonics(code, arch):
-    comgr, text, found = ctypes.CDLL(loader.mapped("amd_comgr")[0]), _text(code), set()
+def _text(code, kernel):
+    """The machine code of one kernel, or of them all."""
+    sections = _sections(code)
+    address, text = next((address, data) for _, flags, address, data, _ in sections if flags & EXECUTABLE)
+    if not kernel:
+        return text
+    symbols, names = next((data, sections[link][3]) for kind, _, _, data, link in sections if kind == SYMBOL_TABLE)
+    for name, start, length in struct.iter_unpack("<I4xQQ", symbols):
+        if names[name:].startswith(f"{kernel}\0".encode()):
+            return text[start - address :][:length]
+    raise KeyError(kernel)
+
+
+def instructions(code, arch, kernel=None):
+    """{address: instruction}"""
+    comgr, text, found = ctypes.CDLL(loader.mapped("amd_comgr")[0]), _text(code, kernel), {}
 
     @CFUNCTYPE(c_uint64, c_uint64, c_void_p, c_uint64, c_void_p)
     def read(start, to, size, _):
@@ -24,7 +40,7 @@ def mnemonics(code, arch):
         ctypes.memmove(to, piece, len(piece))
         return len(piece)
 
-    note = CFUNCTYPE(None, c_char_p, c_void_p)(lambda line, _: found.add(line.split()[0].decode()))
+    note = CFUNCTYPE(None, c_char_p, c_void_p)(lambda line, _: found.update({at: line.decode().strip()}))
     ignore = CFUNCTYPE(None, c_uint64, c_void_p)(lambda address, _: None)
     info, size, at = c_uint64(), c_uint64(), 0
     isa = f"amdgcn-amd-amdhsa--{arch}".encode()
@@ -34,6 +50,10 @@ def mnemonics(code, arch):
         at += 4 if failed else size.value  # padding
     comgr.amd_comgr_destroy_disassembly_info(info)
     return found
+
+
+def mnemonics(code, arch):
+    return {line.split()[0] for line in instructions(code, arch).values()}
 
 
 def needs(code, key):

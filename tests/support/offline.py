@@ -3,7 +3,7 @@
 import contextlib
 import os
 from concurrent.futures import ThreadPoolExecutor
-from types import SimpleNamespace
+from typing import NamedTuple
 from unittest import mock
 
 from miopen_py import TensorDescriptor
@@ -14,9 +14,18 @@ from miopen_py.runtime import amd, kernels, nvidia
 from miopen_py.settings import Options
 
 
+class AbsentGPU(NamedTuple):
+    kind: str
+    arch: str
+    wave: int
+    multiprocessors: int
+    shared_bytes: int
+
+
 def absent_gpu(arch):
     kind, wave = "cuda" if arch.startswith("sm_") else "rocm", 64 if arch.startswith("gfx9") else 32
-    return SimpleNamespace(kind=kind, arch=arch, wave=wave, multiprocessors=100)
+    shared_bytes = 227 << 10 if kind == "cuda" else amd.shared_bytes_of(arch)
+    return AbsentGPU(kind, arch, wave, 100, shared_bytes)
 
 
 @contextlib.contextmanager
