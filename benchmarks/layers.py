@@ -1,8 +1,17 @@
-"""Convolution layers from models that people run, and PyTorch's way to run one."""
+"""Convolution layers from models that people run, and how to run one on our kernels and on PyTorch."""
 
+import os
 from typing import NamedTuple
 
+os.environ.setdefault("PYTORCH_MIOPEN_SUGGEST_NHWC", "1")  # or PyTorch on ROCm converts to NCHW
+
 import torch
+from harness import random, verify
+
+import miopen_py as mi
+
+torch.backends.cudnn.benchmark = True
+torch.backends.cudnn.allow_tf32 = False
 
 DIRECTIONS = ("forward", "data", "weights")
 
@@ -29,6 +38,27 @@ class Layer(NamedTuple):
             return torch.convolution(x, w, None, *geometry)
         wanted = [direction == "data", direction == "weights", False]
         return torch.ops.aten.convolution_backward(dy, x, w, None, *geometry, wanted)[wanted.index(True)]
+
+
+class Trial:
+    """One direction of a layer on random data. Making one verifies our result against PyTorch's in float32."""
+
+    def __init__(self, layer, direction, channels_last):
+        x, w = (random(shape, layer.dtype, channels_last) for shape in (layer.x, layer.w))
+        y_shape = layer.by_pytorch("forward", x.to("meta"), w.to("meta"), None).shape
+        dy = random(y_shape, layer.dtype, channels_last)
+        op, first, second, *shape = {
+            "forward": (mi.conv, x, w),
+            "data": (mi.conv_backward_data, dy, w, layer.x),
+            "weights": (mi.conv_backward_weights, dy, x, layer.w),
+        }[direction]
+        self.flops, self.weight_bytes = 2 * dy.numel() * w[0].numel(), w.nbytes
+        self.plan = plan = mi.plan(op, first, second, *shape, **layer.geometry, backend="hip")
+        self.ours = lambda: plan(first, second)
+        self.theirs = lambda: layer.by_pytorch(direction, x, w, dy)
+        with torch.backends.cudnn.flags(enabled=True, benchmark=False, allow_tf32=False):
+            expected = layer.by_pytorch(direction, x.float(), w.float(), dy.float())
+        verify(self.ours(), expected, 1e-4 if layer.dtype == torch.float32 else 1e-2)
 
 
 LAYERS = {

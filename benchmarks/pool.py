@@ -1,4 +1,4 @@
-"""Our pooling kernels beside PyTorch's, in bfloat16. Its gradient of max pooling is given the winners; ours finds them."""
+"""Our pooling kernels beside PyTorch's, in bfloat16. Its max-pool gradient is given the winners; ours finds them."""
 
 import sys
 

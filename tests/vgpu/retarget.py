@@ -26,8 +26,8 @@ REWRITES = [
 SYNCHRONIZING = re.compile(r"llvm\.amdgcn\.(s\.barrier|wave\.barrier|ds\.|mfma|wmma)")
 # The only inline assembly that is modelled: RDNA's barriers that wait for shared memory alone.
 BARRIER_ASSEMBLY = re.compile(
-    r'asm sideeffect "(s_waitcnt lgkmcnt\(0\)\\0As_barrier|s_wait_dscnt 0\\0As_barrier_signal -1\\0As_barrier_wait -1)",'
-    r' "~\{memory\}"'
+    r'asm sideeffect "(s_waitcnt lgkmcnt\(0\)\\0As_barrier'
+    r'|s_wait_dscnt 0\\0As_barrier_signal -1\\0As_barrier_wait -1)", "~\{memory\}"'
 )
 MFMA, WMMA_GFX11, WMMA_GFX12 = range(3)
 MAX_BLOCK = 1024

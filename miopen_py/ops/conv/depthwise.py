@@ -159,8 +159,8 @@ def _steps_in_filter(problem: Convolution) -> tuple[int, int]:
 
 def _reorder_by_tap(problem: Convolution, device: GPU) -> kernels.Launch:
     """Copies w to (taps, the group's summed member, channels of the result)."""
-    channels, group, taps = *problem.w.shape[:2], math.prod(problem.w.shape[2:])
+    (channels, group), taps = problem.w.shape[:2], math.prod(problem.w.shape[2:])
     shape = (problem.groups, group, group, taps)  # the group, its filter, its channel, the tap
     given = (group * group * taps, group * taps, *_steps_in_filter(problem))
     wanted = (group, *((1, channels) if problem.direction == FORWARD else (channels, 1)), group * channels)
-    return copier(device, *(TensorDescriptor(shape, problem.dtype, strides) for strides in (given, wanted)))
+    return copier(device, TensorDescriptor(shape, problem.dtype, given), TensorDescriptor(shape, problem.dtype, wanted))

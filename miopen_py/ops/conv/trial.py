@@ -51,6 +51,7 @@ def require(kernel: FastKernel, like: Convolution, context: Context) -> None:
     key = (context.device, kernel.source)
     if key not in _verdicts:
         call, exact = _call(like, kernel.tiny()), like.activation.kind in ("identity", "relu")
+        assert isinstance(call.problem, Convolution)
         _verdicts[key] = _passes(kernel.for_tiny(call.problem), call, context, exact)
         if not _verdicts[key]:
             warn(f"{kernel.name} failed its self-check on {context.device.arch}, so another kernel runs instead")

@@ -107,21 +107,12 @@ struct Slice {
     }
   }
 
-  // Many packs fit in the registers only as they came, so the compiler must not keep them widened between passes.
-  DEVICE void keep_packed() {
-    if constexpr (PACKS > 4)
-      UNROLL for (int p = 0; p < PACKS; p++)
-        UNROLL for (u32& word : packs[p].first.words) word = pinned(word);
-  }
-
-  DEVICE Summary summary(bool log) {
+  DEVICE Summary summary(bool log) const {
     Summary s = {-infinity<F>(), 0};
     UNROLL for (int p = 0; p < PACKS; p++)
       UNROLL for (int i = 0; i < N; i++) s.largest = BACKWARD ? 0 : Max()(s.largest, packs[p].first[i]);
-    keep_packed();
     UNROLL for (int p = 0; p < PACKS; p++)
       UNROLL for (int i = 0; i < N; i++) s.sum += packs[p].term(i, finite(s.largest), log);
-    keep_packed();
     return s;
   }
 
