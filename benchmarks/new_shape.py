@@ -13,7 +13,7 @@ import miopen_py as mi
 def milliseconds_for_new_shapes(channels_last):
     w = random((128, 128, 3, 3), torch.bfloat16, channels_last)
     times = []
-    for height in range(200, 300):
+    for height in range(300, 200, -1):
         x = random((1, 128, height, 256), torch.bfloat16, channels_last)
         torch.empty_like(x)  # so that PyTorch's allocator has room for the result
         torch.cuda.synchronize()

@@ -1,5 +1,6 @@
 """Arithmetic on shapes and strides. Shapes are (N, C, *spatial), and strides count elements."""
 
+import functools
 import itertools
 import numbers
 import operator
@@ -37,6 +38,9 @@ def flag(name: str, value: object) -> bool:
 
 
 def integers(name: str, values: Any, least: int | None = None) -> Ints:
+    is_plain = isinstance(values, tuple) and len(values) <= MAX_AXES and set(map(type, values)) == {int}
+    if is_plain and min(values) >= (least or 0) and max(values) <= INT_MAX:  # the usual case, and much quicker
+        return tuple(values)
     try:
         items = list(itertools.islice(values, MAX_AXES + 1))
     except TypeError:
@@ -52,6 +56,8 @@ def is_sequence(value: object) -> bool:
 
 def per_axis(name: str, value: Any, axes: int, least: int) -> Ints:
     """A parameter given once for all spatial axes, or once for each. MIOpen and our kernels hold them in an int."""
+    if type(value) is int and least <= value <= INT_MAX:
+        return (value,) * axes
     values = integers(name, value if is_sequence(value) else [value], least)
     if len(values) not in (1, axes):
         raise ShapeError(f"{name}={values} does not fit {axes} spatial axes", f"Pass one integer, or {axes}.")
@@ -77,6 +83,7 @@ def power_of_two(at_least: int) -> int:
     return 1 << max(at_least - 1, 0).bit_length()
 
 
+@functools.lru_cache(maxsize=64)
 def axis_order(rank: int, channels_last: bool = False) -> Ints:
     """The axes from outermost to innermost."""
     return (0, *range(2, rank), 1) if channels_last and rank > 2 else tuple(range(rank))
@@ -128,8 +135,13 @@ def reach(shape: Ints, strides: Ints) -> tuple[int, int]:
     """The element offsets that a view touches, as a half-open range."""
     if 0 in shape:
         return 0, 0
-    steps = [(length - 1) * stride for length, stride in zip(shape, strides, strict=True)]
-    return sum(step for step in steps if step < 0), sum(step for step in steps if step > 0) + 1
+    low, high = 0, 1
+    for length, stride in zip(shape, strides, strict=True):
+        if stride < 0:
+            low += (length - 1) * stride
+        else:
+            high += (length - 1) * stride
+    return low, high
 
 
 def may_overlap_itself(shape: Ints, strides: Ints) -> bool:

@@ -124,6 +124,12 @@ def in_layout(shape: Ints, dtype: DType, channels_last: bool) -> TensorDescripto
     return packed(shape, dtype, layouts.axis_order(len(shape), channels_last))
 
 
+def laid_out(tensor: TensorDescriptor, channels_last: bool) -> TensorDescriptor:
+    """The same elements, packed in one of the two layouts."""
+    strides = layouts.packed_strides(tensor.shape, layouts.axis_order(len(tensor.shape), channels_last))
+    return tensor if strides == tensor.strides else TensorDescriptor(tensor.shape, tensor.dtype, strides)
+
+
 def is_channels_last(*tensors: TensorDescriptor) -> bool:
     """Whether the first tensor is channels-last. If its strides are the same either way, the next one decides."""
     for tensor in tensors:
@@ -136,4 +142,6 @@ def same_elements(a: TensorDescriptor, b: TensorDescriptor) -> bool:
     """Whether both put the same elements at the same offsets. The stride of an axis of length 1 is never used."""
     if (a.shape, a.dtype) != (b.shape, b.dtype):
         return False
+    if a.strides == b.strides:
+        return True
     return 0 in a.shape or all(n == 1 or s == t for n, s, t in zip(a.shape, a.strides, b.strides, strict=True))

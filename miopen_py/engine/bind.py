@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 from ..arrays import Adapter, DeviceArray, View, adapter_for, view
 from ..arrays.adapter import OWN, Pointer
@@ -17,6 +17,8 @@ from ..family.operation import flatten, nested
 from ..runtime import CPU, GPU, Device, as_device
 from ..settings import Options
 from . import overlap, streams
+
+T = TypeVar("T")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -97,6 +99,8 @@ class Bound:
 
     def with_device_arrays(self) -> "Bound":
         """GPU arrays that can be read only through DLPack or the like, wrapped in DeviceArrays."""
+        if all(adapter.is_direct for adapter in self.adapters if adapter):
+            return self
         return self.with_operands(
             [
                 borrow(view, ready_on=self.stream) if view and adapter and not adapter.is_direct else operand
@@ -127,14 +131,13 @@ def bind(arguments: Arguments, options: Options, *, descriptors: bool = False, p
         adapters: list[Adapter | None] = []
         for index, operand in enumerate(operands):
             tensor = pointed_at[index] if index < len(pointed_at) else None
-            with _naming(names[index]):
-                described = descriptors and isinstance(operand, TensorDescriptor)
-                adapters.append(None if operand is None or described else _adapter(operand, tensor))
+            is_array = operand is not None and not (descriptors and isinstance(operand, TensorDescriptor))
+            adapters.append(_naming(names[index], _adapter, operand, tensor) if is_array else None)
         stream = _stream(arguments.stream, options, names, operands, adapters)
-        views: list[View | None] = []
-        for name, operand, adapter in zip(names, operands, adapters, strict=True):
-            with _naming(name):
-                views.append(view(operand, stream, adapter) if adapter else None)
+        views = [
+            _naming(name, view, operand, stream, adapter) if adapter else None
+            for name, operand, adapter in zip(names, operands, adapters, strict=True)
+        ]
         tensors = tuple(view.descriptor if view else operand for view, operand in zip(views, operands, strict=True))
         call = call_with(arguments, tensors[: len(inputs)], nesting)
     return Bound(call, options, stream, names, operands, adapters, views, tensors)
@@ -158,15 +161,14 @@ def _stream(
     """The first array's framework decides. It must be known early, since a DLPack producer is told the stream."""
     adapter, device = adapters[0] if adapters else None, None
     if stream is None and adapter and adapter.is_direct:
-        with _naming(names[0]):
-            device = view(operands[0], 0, adapter).device
+        device = _naming(names[0], view, operands[0], 0, adapter).device
     return streams.resolve(stream, streams.default_stream(adapter or OWN, device, options))
 
 
-@contextlib.contextmanager
-def _naming(name: str) -> Iterator[None]:
+def _naming(name: str, function: Callable[..., T], *arguments: Any) -> T:
+    """Call the function, and put an operand's name in front of its error."""
     try:
-        yield
+        return function(*arguments)
     except Error as error:
         error.rule = f"{name}: {error.rule}"
         raise

@@ -113,9 +113,9 @@ def _zeros(call: Call, device: GPU) -> Runner:
 
 def _tuned(call: Call, context: Context, backends: Sequence[str]) -> Iterator[Candidate]:
     """The tuning file's choice, if it has one that can still be used."""
-    entry = (
-        tuning.lookup(tuning.key(call.problem, context.device, context.options)) if call.problem.tuning_key else None
-    )
+    if tuning.FILE.is_missing() or not call.problem.tuning_key:
+        return
+    entry = tuning.lookup(tuning.key(call.problem, context.device, context.options))
     if entry and entry.backend in backends:
         of_backend = _of_miopen if entry.backend == "miopen" else our_candidates
         for candidate in of_backend(call, dataclasses.replace(context, wanted=entry.kernel)):

@@ -54,8 +54,10 @@ def _key(
 def _run_cold(arguments: Arguments, options: Options) -> Any:
     from . import bind, choose, execute  # only now, to keep them out of `import miopen_py`
 
+    is_plain = _is_plain(arguments.parameters)
+
     def launchers_for(arrays: tuple[Any, ...]) -> list[Any]:
-        if not _is_plain(arguments.parameters):
+        if not is_plain:
             return []
         try:
             key = _key(arguments.op.function, arrays, arguments.parameters, options, arguments.backend)

@@ -18,6 +18,8 @@ Pair = tuple[int, int, int, int]  # (i, j, low, high): their bytes interleave if
 
 def candidates(tensors: Tensors, written: Sequence[int]) -> list[Pair]:
     """Each pair of tensors of which one is written."""
+    if min(written, default=len(tensors)) >= len(tensors):  # all that is written is newly allocated
+        return []
     spans = {
         index: [offset * tensor.dtype.itemsize for offset in layouts.reach(tensor.shape, tensor.strides)]
         for index, tensor in enumerate(tensors)

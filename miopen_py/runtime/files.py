@@ -8,10 +8,13 @@ from pathlib import Path
 
 from ..errors import warn
 
+path_of = functools.lru_cache(maxsize=16)(Path)  # each new problem asks, and a Path is slow to make
+
 
 def cache_folder() -> Path:
-    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return Path(os.environ.get("MIOPEN_PY_CACHE_DIR") or os.path.join(home, "miopen_py"))
+    if chosen := os.environ.get("MIOPEN_PY_CACHE_DIR"):
+        return path_of(chosen)
+    return path_of(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "miopen_py")
 
 
 warn_once = functools.lru_cache(maxsize=64)(warn)

@@ -60,6 +60,7 @@ def read(path: Path) -> tuple[str, dict[str, str]]:
     return text, headers
 
 
+@functools.lru_cache(maxsize=1024)
 def divisor(d: int) -> tuple[int, int, int]:
     """The fields of common.h's Divisor, which divides by a multiplication and a shift."""
     d = max(d, 1)
@@ -132,11 +133,10 @@ def _function(device: GPU, variant: Source, name: str) -> int:
 def bind(device: GPU, variant: Source, name: str, blocks: int, threads: int, /, **fields: object) -> Launch:
     """A launch with only the stream, pointers and doubles left open. It has its own buffer: keep it to one thread."""
     codes, layout = _signature(variant.path, name)
-    if fields.keys() != set(layout.names or ()):
-        raise TypeError(f"{name} takes the fields {layout.names}, not {tuple(fields)}")
-    record = np.zeros((), layout)
-    for field, value in fields.items():
-        record[field] = value
+    names = layout.names or ()
+    if fields.keys() != set(names):
+        raise TypeError(f"{name} takes the fields {names}, not {tuple(fields)}")
+    record = np.array(tuple([fields[field] for field in names]), layout)
     rows = ceil_div(blocks, GRID_WIDTH)
     grid, function = (ceil_div(blocks, rows), rows), _function(device, variant, name)
     return device.launcher(

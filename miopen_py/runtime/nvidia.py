@@ -60,6 +60,7 @@ class NVIDIA(GPU):
         self.multiprocessors = self._attribute("MULTIPROCESSOR_COUNT")
         self.shared_bytes = self._attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
         self.memory_bytes = _cuda().cuDeviceTotalMem(ordinal)[1]
+        self._allowed_more: set[int] = set()  # the functions that have been allowed their shared memory
 
     @functools.cached_property
     def compiler(self) -> str:  # type: ignore[override]
@@ -105,9 +106,10 @@ class NVIDIA(GPU):
             return None
 
     def launcher(self, kernel: Kernel) -> Launch:
-        if kernel.shared_bytes:
+        if kernel.shared_bytes and kernel.function not in self._allowed_more:
             limit = _cuda().CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
             self.call("FuncSetAttribute", kernel.function, limit, kernel.shared_bytes)
+            self._allowed_more.add(kernel.function)
         # A CUlaunchConfig: the grid, the block, shared bytes, the stream at 32, and no attributes. With the arguments
         # right behind it, one call fills in the stream and the pointers.
         header = struct.pack("7I28x", *kernel.grid, 1, kernel.threads, 1, 1, kernel.shared_bytes)

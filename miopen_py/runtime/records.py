@@ -7,7 +7,6 @@ under a lock, so that a crash or a full disk can spoil one line at most. No trou
 import contextlib
 import dataclasses
 import fcntl
-import functools
 import json
 import os
 import threading
@@ -21,8 +20,6 @@ Value = TypeVar("Value")
 
 DAMAGE = (KeyError, OverflowError, RecursionError, TypeError, ValueError)  # what reading a bad line can raise
 HEADER_BYTES = 4096  # at most
-
-_as_path = functools.lru_cache(maxsize=8)(Path)
 
 
 @dataclasses.dataclass
@@ -57,7 +54,15 @@ class RecordFile(Generic[Value]):
         self.forget()
 
     def path(self) -> Path:
-        return _as_path(os.environ.get(self._variable) or os.path.join(files.cache_folder(), self._name))
+        chosen = os.environ.get(self._variable)
+        return files.path_of(chosen) if chosen else files.path_of(files.cache_folder(), self._name)
+
+    def is_missing(self) -> bool:
+        try:
+            os.stat(self.path())
+        except OSError as error:
+            return isinstance(error, FileNotFoundError)
+        return False
 
     def forget(self) -> None:
         self._read = _Read()

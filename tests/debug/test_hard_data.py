@@ -45,6 +45,7 @@ def test_a_sum_in_float16_is_wrong(tmp_path):
     command = "convfp16 -n 1 -c 512 -H 3 -W 3 -k 4 -y 3 -x 3 -F 1"
     tuned = """
 from miopen_py.engine import tuning
+tuning.FILE.is_missing = lambda: False
 tuning.lookup = lambda key: tuning.Entry("miopen", "ConvOclDirectFwd", 1.0)
 """
     status, run = verified(command, tuned, env={"VGPU_ARCH": "gfx1030", "MIOPEN_USER_DB_PATH": tmp_path})

@@ -197,7 +197,7 @@ def test_an_infinity_reaches_only_the_results_that_depend_on_it(group, kernel):
         ((2, 24, 5, 16), (16, 24, 3, 3), "bfloat16", {"padding": 1}),  # taps shift the packs
         ((3, 24, 6, 6), (40, 24, 1, 1), "float16", {}),
         ((2, 3, 13, 14), (4, 3, 5, 5), "bfloat16", {"stride": 2, "padding": 2}),  # single elements
-        pytest.param((2, 16, 40), (16, 16, 2), "bfloat16", {"padding": (1, 0)}, marks=pytest.mark.once),
+        pytest.param((2, 16, 40), (16, 16, 2), "bfloat16", {"padding": ((1, 0),)}, marks=pytest.mark.once),
         pytest.param((1, 32, 4, 2, 6), (8, 32, 3, 1, 1), "float32", {"padding": (1, 0, 0)}, marks=pytest.mark.once),
         pytest.param((2, 32, 4, 8), (48, 32, 1, 1), "int8", {}, marks=pytest.mark.once),
     ],

@@ -136,10 +136,10 @@ def test_short_global_windows(shape):
     ("shape", "window", "padding", "kernel"),
     [
         ((3, 5, 20, 20), 5, 2, "pool_bands"),  # several planes in a block
-        ((1, 2, 70, 90), 5, 2, "pool_bands"),  # several bands in a plane
-        ((1, 2, 61, 75), (4, 6), (2, 3), "pool_bands"),  # more windows than elements
-        ((1, 2, 64, 80), (6, 3), 0, "pool_bands"),
-        ((1, 1, 40, 400), 5, 2, "pool_gather"),  # too wide for a band
+        ((2, 2, 70, 90), 5, 2, "pool_bands"),  # several bands in a plane
+        ((2, 2, 61, 75), (4, 6), (2, 3), "pool_bands"),  # more windows than elements
+        ((2, 2, 64, 80), (6, 3), 0, "pool_bands"),
+        ((2, 2, 20, 400), 5, 2, "pool_gather"),  # too wide for a band
     ],
 )
 def test_overlapping_maxima_on_contiguous_planes(shape, window, padding, kernel):

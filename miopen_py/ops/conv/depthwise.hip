@@ -95,55 +95,51 @@ conv_depthwise(const T* data, const T* w, const Result* bias, const Result* resi
 
 #else
 
-// A job is one filter of each group, and TAPS taps in one row of the window. A block sums one part of the runs, and
-// its jobs read the same data.
+// A job is TAPS taps in one row of the window. A block sums one part of the runs, and its jobs read the same data.
 KERNEL(256)
 conv_depthwise_weights(const T* dy, const T* x, const Result*, const Result*, Result*, Total* parts, Depthwise a) {
   const Line &depth = a.axes[0], &height = a.axes[1], &across = a.axes[2];
-  int pieces = (across.window + TAPS - 1) / TAPS, all_jobs = GROUP * pieces * height.window * depth.window;
+  int pieces = (across.window + TAPS - 1) / TAPS, all_jobs = pieces * height.window * depth.window;
   i64 part = neighbouring_block_id(), lane = threadIdx.x;
   i64 pack = peel(lane, a.width), job = peel(lane, a.jobs);
   job += peel(part, (all_jobs + a.jobs - 1) / a.jobs) * a.jobs;
   pack += peel(part, (a.packs.value + a.width - 1) / a.width) * a.width;
   if (part >= a.parts) return;
   bool works = pack < a.packs.value && job < all_jobs;
-  int channel = pack * WIDTH, member = peel(job, GROUP), first = peel(job, pieces) * TAPS, j = peel(job, height.window), i = job;
+  int channel = pack * WIDTH, first = peel(job, pieces) * TAPS, j = peel(job, height.window), i = job;
 
   int share = (a.count + a.parts - 1) / a.parts, end = works ? smaller<i64>((part + 1) * share, a.count) : 0;
-  Total sums[TAPS][WIDTH] = {};
+  Total sums[TAPS][GROUP][WIDTH] = {};  // by tap, by the channel in its group, and by filter
   for (int run = part * share + lane; run < end; run += a.lanes) {
     int image = run, at = peel(image, across.walked) * RUN;
     INDEX pixel = INDEX(image) * across.y + at, step = a.channels;
     int y = source(height, peel(image, height.walked), j), z = RANK == 3 ? source(depth, peel(image, depth.walked), i) : 0;
     Row row(x, ((INDEX(image) * depth.x + z) * height.x + y) * across.x * step + channel, (z | y) >= 0, at, first, a);
-    constexpr int LOADED = GROUP == 1 ? WIDTH : 1;
-    Pack<T, LOADED> gradients[RUN][WIDTH / GROUP / LOADED];
-    UNROLL for (int p = 0; p < RUN; p++)
-      UNROLL for (int g = 0; g < WIDTH / GROUP / LOADED; g++)
-        gradients[p][g] = load_or_zero<LOADED>(dy, pixel * step + channel + member + p * step + g * GROUP, at + p < across.y);
+    Channels gradients[RUN];
+    UNROLL for (int p = 0; p < RUN; p++) gradients[p] = load_or_zero<WIDTH>(dy, pixel * step + channel + p * step, at + p < across.y);
     UNROLL for (int p = 0; p < RUN; p++) {
       if (at + p >= across.y) break;  // its zero would turn an infinity in x into NaN
       UNROLL for (int k = 0; k < TAPS; k++)
-        UNROLL for (int c = 0; c < WIDTH; c++)
-          sums[k][c] += row.meets(p, k)[c] * (GROUP == 1 ? gradients[p][0][c] : gradients[p][c / GROUP][0]);
+        UNROLL for (int member = 0; member < GROUP; member++)
+          UNROLL for (int c = 0; c < WIDTH; c++) sums[k][member][c] += row.meets(p, k)[c / GROUP * GROUP + member] * gradients[p][c];
     }
   }
 
   __shared__ Total shared[WIDTH][256];
   i64 weights = GROUP * depth.window * height.window * across.window;  // of one filter
-  UNROLL for (int k = 0; k < TAPS; k++) {
-    __syncthreads();
-    UNROLL for (int c = 0; c < WIDTH; c++) shared[c][threadIdx.x] = sums[k][c];
-    __syncthreads();
-    if (!works || first + k >= across.window) continue;
-    int tap = (i * height.window + j) * across.window + first + k, team = a.width * a.jobs;
-    for (int c = lane; c < WIDTH; c += a.lanes) {
-      Total total = 0;
-      for (int other = 0; other < a.lanes; other++) total += shared[c][threadIdx.x + (other - int(lane)) * team];
-      i64 filter = part * a.channels + channel + c / GROUP * GROUP + member;
-      parts[filter * weights + tap * a.tap_step + c % GROUP * a.member_step] = total;
+  UNROLL for (int k = 0; k < TAPS; k++)
+    UNROLL for (int member = 0; member < GROUP; member++) {
+      __syncthreads();
+      UNROLL for (int c = 0; c < WIDTH; c++) shared[c][threadIdx.x] = sums[k][member][c];
+      __syncthreads();
+      if (!works || first + k >= across.window) continue;
+      int tap = (i * height.window + j) * across.window + first + k, team = a.width * a.jobs;
+      for (int c = lane; c < WIDTH; c += a.lanes) {
+        Total total = 0;
+        for (int other = 0; other < a.lanes; other++) total += shared[c][threadIdx.x + (other - int(lane)) * team];
+        parts[(part * a.channels + channel + c) * weights + tap * a.tap_step + member * a.member_step] = total;
+      }
     }
-  }
 }
 
 #endif

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from ...arrays.copy import copier
-from ...descriptors.tensor import TensorDescriptor, in_layout
+from ...descriptors.tensor import TensorDescriptor, laid_out
 from ...family import Runner
 from ...layouts import ceil_div, even_share
 from ...runtime import GPU, kernels
@@ -15,7 +15,7 @@ from .problem import DATA, FORWARD, ROLES, WEIGHTS, Convolution
 from .trial import Tiny
 
 THREADS = 256
-MOST_TAPS = 7  # that fit in registers
+MOST_TAPS, MOST_SUMS = 7, 96  # that fit in registers
 
 
 def fits(problem: Convolution) -> bool:
@@ -27,7 +27,13 @@ def fits(problem: Convolution) -> bool:
 
 
 def _width(problem: Convolution) -> int:
-    return math.gcd((8 if _has_long_runs(problem) else 16) // problem.outputs[0].dtype.itemsize, problem.x.shape[1])
+    nbytes = 8 if _has_long_runs(problem) or _has_many_sums(problem) else 16
+    return math.gcd(nbytes // problem.outputs[0].dtype.itemsize, problem.x.shape[1])
+
+
+def _has_many_sums(problem: Convolution) -> bool:
+    """A weight gradient has one for each pair of channels in a group, so a thread takes half the channels if it can."""
+    return problem.direction == WEIGHTS and 1 < problem.w.shape[1] <= 8 // problem.outputs[0].dtype.itemsize
 
 
 def _has_long_runs(problem: Convolution) -> bool:
@@ -61,7 +67,7 @@ class Depthwise:
         self._runs = problem.x.shape[0] * math.prod(self._walked)
         w = ROLES[problem.direction].index("w")  # it is read or written in either layout
         self.tensors = tuple(
-            tensor and (tensor if index == w else in_layout(tensor.shape, tensor.dtype, True))
+            tensor and (tensor if index == w else laid_out(tensor, True))
             for index, tensor in enumerate(problem.tensors)
         )
         if problem.direction == WEIGHTS:
@@ -72,11 +78,12 @@ class Depthwise:
 
     def _shared_out(self) -> Blocks:
         depth, height, across = (axis.window for axis in self._axes)
-        all_jobs = self._problem.w.shape[1] * depth * height * ceil_div(across, self._taps)
+        all_jobs = depth * height * ceil_div(across, self._taps)
         width = even_share(self._packs, 16)
         jobs = even_share(all_jobs, THREADS // width)
         lanes, blocks = THREADS // (width * jobs), ceil_div(self._packs, width) * ceil_div(all_jobs, jobs)
-        parts = max(min(2 * self._device.multiprocessors // blocks, self._runs // (4 * lanes)), 1)
+        resident = 3 if _has_many_sums(self._problem) else 2
+        parts = max(min(resident * self._device.multiprocessors // blocks, self._runs // (4 * lanes)), 1)
         return Blocks(width, jobs, lanes, parts, blocks)
 
     def tiny(self) -> Tiny:
@@ -134,10 +141,11 @@ class Depthwise:
 def _variant(problem: Convolution, device: GPU) -> kernels.Source:
     last, is_weights = problem.axes[-1], problem.direction == WEIGHTS
     sliding = last.stride == last.dilation == 1
+    most_taps = MOST_TAPS if sliding else 3
     if is_weights:
-        taps = even_share(last.window, MOST_TAPS if sliding else 3)
+        taps = even_share(last.window, min(most_taps, MOST_SUMS // (_width(problem) * problem.w.shape[1])))
     else:
-        taps = last.window if sliding and last.window <= MOST_TAPS else 1
+        taps = last.window if last.window <= most_taps else 1
     return plain.variant(
         problem,
         "depthwise.hip",

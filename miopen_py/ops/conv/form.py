@@ -1,27 +1,42 @@
-"""Decides what is worth doing before an implicit GEMM: transposing a contiguous tensor, and packing the weights."""
+"""Decides what is worth doing before an implicit GEMM: transposing a tensor, unfolding x, or packing the weights."""
 
+from ...layouts import INT_MAX
 from ...runtime import GPU
 from .gemm import Access, Form, Gemm, is_patch_embedding
 from .problem import DATA, FORWARD, WEIGHTS, Convolution
 from .tiling import has_matrix_cores
 
 # Packing takes a launch, which must be small beside the work; and enough pixels must then share the packed weights.
-MIN_BYTES_TO_PACK, MIN_FLOPS_TO_PACK, MIN_PIXELS_TO_PACK = 32 << 20, 10**10, 4096
+MIN_BYTES_TO_PACK, MIN_FLOPS_TO_PACK, MIN_PIXELS_TO_PACK = 16 << 20, 10**10, 4096
 MAX_WEIGHTS_TO_PACK = 2**26  # with their padding, they must fit a 32-bit offset
 
 
 def fastest(problem: Convolution, device: GPU) -> Gemm:
-    last, packed = problem.channels_last, _packs(problem, device)
-    if last:
-        return Gemm(problem, Form(True, True, True, packed))
+    packed = _packs(problem, device)
+    return _for_channels_last(problem, packed) if problem.channels_last else _for_contiguous(problem, packed)
+
+
+def _for_channels_last(problem: Convolution, packed: bool) -> Gemm:
+    """A large image of a few channels gives wide loads only from a contiguous copy, which is small."""
+    gemm = Gemm(problem, Form(True, True, True, packed))
+    if packed and gemm.gathered.width == 1 and gemm.gathered_channels * gemm.groups < 8:
+        is_data = problem.direction == DATA
+        if (copied := Gemm(problem, Form(is_data, not is_data, True, packed))).shifted:
+            return copied
+    return gemm
+
+
+def _for_contiguous(problem: Convolution, packed: bool) -> Gemm:
     is_data = problem.direction == DATA
     direct = Gemm(problem, Form(False, False, is_data and not packed, packed))
-    copies_gathered = not _gathers_directly(direct, problem)
+    copies_gathered = not _gathers_directly(direct)
     if is_data:  # with strides, each phase would write every other element of a row
         x_last, y_last = direct.phase_count > 1 and direct.channels >= 8, copies_gathered
     else:
         x_last = copies_gathered
         y_last = problem.direction == WEIGHTS and not _reads_well(direct, direct.dense, direct.filters)
+    if copies_gathered and _unfolds(direct, problem):
+        return Gemm(problem, Form(True, y_last, True, unfolded=True))
     x_last = x_last or is_patch_embedding(problem)
     if not (x_last or y_last):
         return direct
@@ -50,9 +65,14 @@ def _reads_well(gemm: Gemm, access: Access, channels: int) -> bool:
     return access.width * gemm.itemsize >= 8 or channels < 8
 
 
-def _gathers_directly(gemm: Gemm, problem: Convolution) -> bool:
-    """Shifting is paid for again in each tile of dense lines, and a copy only once. But a copy of x takes one of w."""
+def _gathers_directly(gemm: Gemm) -> bool:
+    """Shifting is paid for again in each tile of dense lines, and a copy only once."""
     if not gemm.shifted or gemm.gathered_channels < 8:
         return _reads_well(gemm, gemm.gathered, gemm.gathered_channels)
-    weights_dominate = problem.direction != DATA and problem.w.size > 4 * problem.x.size
-    return weights_dominate or gemm.dense_lines <= (128 if gemm.whole_taps else 64)
+    return gemm.dense_lines <= (128 if gemm.whole_taps else 64)
+
+
+def _unfolds(gemm: Gemm, problem: Convolution) -> bool:
+    """A channels-last copy of x takes one of w too. With few pixels, all the windows together are much smaller."""
+    small = max(problem.x.nbytes, problem.w.nbytes) <= INT_MAX
+    return small and problem.direction != DATA and gemm.taps > 1 and 2 * gemm.pixels <= gemm.filters

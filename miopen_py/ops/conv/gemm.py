@@ -13,12 +13,13 @@ FEW_CHANNELS = 16  # single elements of fewer than these are read across the pix
 
 
 class Form(NamedTuple):
-    """Which tensors the kernel takes channels-last, and whether it first packs the weights."""
+    """Which tensors the kernel takes channels-last, and whether it first packs the weights or unfolds x."""
 
     x_last: bool
     y_last: bool
     w_last: bool
     packed: bool = False
+    unfolded: bool = False  # a contiguous x and w then pass for channels-last ones, with a window of 1
 
 
 class Access(NamedTuple):
@@ -47,6 +48,7 @@ class Gemm:
         self.gathered_channels = self.filters if direction == DATA else self.channels
         self.gathered_lines = self.taps * self.channels if direction == WEIGHTS else self.pixels
         self.dense_lines = self.channels if direction == DATA else self.filters
+        self.results = self.gathered_lines * self.dense_lines * self.groups * self.phase_count
         depth = self.pixels if direction == WEIGHTS else self.taps * self.gathered_channels
         self.steps = ceil_div(depth, self.tile_k)  # of all the phases together
 
@@ -58,8 +60,11 @@ class Gemm:
 
     def _simplify_axes(self, problem: Convolution, rank: int) -> None:
         axes = problem.axes
-        x_steps = strides(problem.x.shape[1], [axis.x for axis in axes], self.form.x_last)
-        self.is_patches = self.form.x_last and is_patch_embedding(problem)
+        if self.form.unfolded:
+            self.channels *= math.prod([axis.window for axis in axes])
+            axes = tuple(Axis(x=axis.y, y=axis.y) for axis in axes)
+        x_steps = strides(self.groups * self.channels, [axis.x for axis in axes], self.form.x_last)
+        self.is_patches = self.form.x_last and not self.form.unfolded and is_patch_embedding(problem)
         if self.is_patches:  # a row of the window is one run of memory, so it can pass for wider channels
             self.channels *= axes[-1].window
             x_steps[-1] = self.channels

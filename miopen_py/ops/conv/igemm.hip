@@ -25,12 +25,17 @@
 //   WHOLE_TAPS, MASKED               see walk.h
 //   SHIFTED                          see operands.h
 //   PACKED                           see packed.h
+//   UNSHARED                         see tile.h
 #include "operands.h"
 #include "packed.h"
 #include "results.h"
 
 constexpr Side GATHERED_SIDE = GATHERED_IS_ROWS ? A : B, DENSE_SIDE = GATHERED_IS_ROWS ? B : A;
+#if UNSHARED
+typedef Gathered<Unshared<GATHERED_SIDE>> GatheredTile;
+#else
 typedef Gathered<Tile<GATHERED_SIDE, GATHERED_ALONG_K, GATHERED_WIDTH>> GatheredTile;
+#endif
 #if PACKED
 typedef Packed<DENSE_SIDE> DenseTile;
 #else
@@ -39,7 +44,7 @@ typedef Dense<Tile<DENSE_SIDE, DENSE_ALONG_K, DENSE_WIDTH>> DenseTile;
 
 union Shared {
   Point lines[GatheredTile::LINES];
-  alignas(16) T stages[STAGES][GatheredTile::SIZE + DenseTile::SIZE];
+  alignas(16) T stages[STAGES][larger(GatheredTile::SIZE + DenseTile::SIZE, 1)];
   Results results;
 };
 static_assert(sizeof(Shared) <= SHARED_BYTES);
@@ -116,10 +121,10 @@ conv_igemm(const T* first, const T* second, const Result* bias, const Result* re
   for (; k + TILE_K < end; k += TILE_K, stage ^= STAGES - 1) {
     aim(k + 2 * TILE_K);
     multiply(gathered, dense, shared.stages[stage], sums, false, [&](int slice) {
-      if (slice == PASSING && STAGES == 1) shared_barrier();
+      if (slice == PASSING && STAGES == 1 && !UNSHARED) shared_barrier();
       if (slice == PASSING) pass(shared.stages[stage ^ (STAGES - 1)]), keep_loads_here();
     });
-    shared_barrier();
+    if (!UNSHARED) shared_barrier();
   }
   aim(end);
   if (k < end) multiply(gathered, dense, shared.stages[stage], sums, true, [](int) {});

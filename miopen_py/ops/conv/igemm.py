@@ -3,13 +3,13 @@
 import math
 from collections.abc import Sequence
 
-from ...descriptors.tensor import in_layout
+from ...descriptors.tensor import laid_out
 from ...dtypes import DType
 from ...family import Runner, Tensors
 from ...layouts import ceil_div
 from ...runtime import GPU, kernels
 from ...runtime.kernels import divisor
-from . import plain
+from . import plain, unfold
 from .gemm import STEP_BYTES, Form, Gemm, strides
 from .problem import DATA, FORWARD, ROLES, WEIGHTS, Axis, Convolution
 from .tiling import Block, tile_count
@@ -25,12 +25,13 @@ class Igemm:
     def __init__(self, problem: Convolution, device: GPU, gemm: Gemm, block: Block, splits: int, tf32: bool) -> None:
         self._problem, self._device, self._gemm, self._block, self._splits = problem, device, gemm, block, splits
         self._tf32 = tf32 and problem.dtype == DType.float32
-        self.name = f"conv_igemm{'_patch' if gemm.is_patches else ''}_{block.tile}"
+        kind = "_patch" if gemm.is_patches else "_unfolded" if gemm.form.unfolded else ""
+        self.name = f"conv_igemm{kind}_{block.tile}"
         self.tensors = _tensors(problem, gemm.form)
         self._dense_tiles = ceil_div(gemm.dense_lines, block.tile.dense)
         packed_lines = gemm.groups * self._dense_tiles * block.tile.dense if gemm.form.packed else 0
-        self._packed_bytes = packed_lines * gemm.steps * STEP_BYTES
-        self.workspace_bytes = self._packed_bytes + (plain.parts_bytes(problem.outputs[0], splits) if splits > 1 else 0)
+        self._copy_bytes = unfold.nbytes(problem) if gemm.form.unfolded else packed_lines * gemm.steps * STEP_BYTES
+        self.workspace_bytes = self._copy_bytes + (plain.parts_bytes(problem.outputs[0], splits) if splits > 1 else 0)
         self.source = self._variant()
 
     def _variant(self) -> kernels.Source:
@@ -48,6 +49,7 @@ class Igemm:
             Y_LAST=gemm.form.y_last,
             W_LAST=gemm.form.w_last,
             PACKED=gemm.form.packed,
+            UNSHARED=not block.stage_bytes,
             TILE_M=rows,
             TILE_N=columns,
             WAVES_M=waves_m,
@@ -90,24 +92,31 @@ class Igemm:
 
     def runner(self) -> Runner:
         """It takes (first, second, bias, residual, result), and then any workspace."""
-        gemm, splits, packed_bytes, wave = self._gemm, self._splits, self._packed_bytes, self._device.wave
+        gemm, device, splits = self._gemm, self._device, self._splits
         fields, windows = self._fields(), [axis.window for axis in gemm.axes]
         in_memory = strides(gemm.channels, windows, gemm.form.w_last)[2:]
-        lines = _lines(gemm, gemm.axes, strides(gemm.tile_k, windows, True)[2:] if packed_bytes else in_memory)
-        blocks, threads = tile_count(gemm, self._block.tile) * splits, math.prod(self._block.waves) * wave
-        launch = kernels.bind(self._device, self.source, "conv_igemm", blocks, threads, axes=lines, **fields)
+        lines = _lines(gemm, gemm.axes, strides(gemm.tile_k, windows, True)[2:] if gemm.form.packed else in_memory)
+        blocks, threads = tile_count(gemm, self._block.tile) * splits, math.prod(self._block.waves) * device.wave
+        launch = kernels.bind(device, self.source, "conv_igemm", blocks, threads, axes=lines, **fields)
         if splits > 1:
-            launch = plain.finished(launch, self._problem, self._device, self.tensors[-1], splits)
-        if not packed_bytes:
-            return launch if splits > 1 else lambda stream, *pointers: launch(stream, *pointers, 0)
+            launch = plain.finished(launch, self._problem, device, self.tensors[-1], splits)
+        if gemm.form.unfolded:
+            return self._on_a_copy_of("x", unfold.launch(self._problem, device), launch)
+        if gemm.form.packed:
+            lines = _lines(gemm, [axis._replace(stride=1) for axis in gemm.axes], in_memory)
+            blocks = ceil_div(self._copy_bytes // LEAST_PACKED_BY_A_WAVE * device.wave, PACK_THREADS)
+            pack = kernels.bind(device, self.source, "conv_igemm_pack", blocks, PACK_THREADS, axes=lines, **fields)
+            return self._on_a_copy_of("w", pack, launch)
+        return launch if splits > 1 else lambda stream, *pointers: launch(stream, *pointers, 0)
 
-        lines = _lines(gemm, [axis._replace(stride=1) for axis in gemm.axes], in_memory)
-        blocks = ceil_div(packed_bytes // LEAST_PACKED_BY_A_WAVE * wave, PACK_THREADS)
-        pack = kernels.bind(self._device, self.source, "conv_igemm_pack", blocks, PACK_THREADS, axes=lines, **fields)
+    def _on_a_copy_of(self, role: str, copy: kernels.Launch, launch: Runner) -> Runner:
+        """The copy takes the start of the workspace."""
+        is_first, nbytes = ROLES[self._gemm.direction][0] == role, self._copy_bytes
 
-        def run(stream: int, data: int, w: int, bias: int, residual: int, out: int, workspace: int) -> None:
-            pack(stream, w, workspace)
-            launch(stream, data, workspace, bias, residual, out, workspace + packed_bytes)
+        def run(stream: int, first: int, second: int, bias: int, residual: int, out: int, workspace: int) -> None:
+            copy(stream, first if is_first else second, workspace)
+            factors = (workspace, second) if is_first else (first, workspace)
+            launch(stream, *factors, bias, residual, out, workspace + nbytes)
 
         return run
 
@@ -140,15 +149,12 @@ class Igemm:
 
 def _tensors(problem: Convolution, form: Form) -> Tensors:
     """As the kernel wants them to lie. The residual lies as the result does."""
-    last = {"x": form.x_last, "y": form.y_last, "w": form.w_last}
+    last = {"x": form.x_last and not form.unfolded, "y": form.y_last, "w": form.w_last and not form.unfolded}
     first, second, result = (last[role] for role in ROLES[problem.direction])
     if first == second == result == problem.channels_last:
         return problem.tensors
     layouts = (first, second, *[result] * (len(problem.tensors) - 2))
-    return tuple(
-        tensor and (tensor if wanted == problem.channels_last else in_layout(tensor.shape, tensor.dtype, wanted))
-        for tensor, wanted in zip(problem.tensors, layouts, strict=True)
-    )
+    return tuple(tensor and laid_out(tensor, wanted) for tensor, wanted in zip(problem.tensors, layouts, strict=True))
 
 
 def _lines(gemm: Gemm, axes: Sequence[Axis], w_steps: list[int]) -> list[tuple[object, ...]]:

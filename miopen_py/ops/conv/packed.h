@@ -58,7 +58,7 @@ template <Side SIDE> struct Packed {
   static DEVICE void pack(const T* w, T* packed, const Gemm& a) {
     int rest = thread_id() / WAVE, phase = 0;
     packed += rest * 16 * Matrix::DEPTH + lane() * CHUNK;
-    int k = rest % SLICES * Matrix::DEPTH, line = rest / SLICES % (LINES / 16) * 16 + Matrix::first_line(SIDE);
+    int slice = rest % SLICES, line = rest / SLICES % (LINES / 16) * 16 + Matrix::first_line(SIDE);
     rest /= SLICES * LINES / 16;
     int step = peel(rest, a.packed_steps) * TILE_K;
     line += peel(rest, a.dense_tiles) * LINES;
@@ -68,7 +68,7 @@ template <Side SIDE> struct Packed {
     UNROLL for (int piece = 0; piece < PIECES; piece++) {
       Pack<T, CHUNK> pack;
       UNROLL for (int e = 0; e < CHUNK; e++) {
-        int held = piece * CHUNK + e, within = k + Matrix::k(held % Matrix::RUN);
+        int held = piece * CHUNK + e, within = k_of(slice * Matrix::RUN + held % Matrix::RUN);
         int mine = line + held / Matrix::RUN * 16 / Matrix::LINES[SIDE];
         bool exists = mine < a.dense_lines && step + within < walk.depth;
         pack.at[e] = load_or_zero<1>(w, walk.dense_line(group, mine) + walk.dense_k(step, within), exists).at[0];

@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from ...descriptors.activation import ActivationDescriptor, as_activation
-from ...descriptors.tensor import TensorDescriptor, in_layout, is_channels_last
+from ...descriptors.tensor import TensorDescriptor, in_layout, is_channels_last, laid_out
 from ...dtypes import FLOATS, DType
 from ...errors import DTypeError, ShapeError
 from ...family import Problem, Runner, integer, integers, per_axis, require_dtype, require_like
@@ -164,7 +164,7 @@ def forward(
     if result == DType.int32 and function.kind not in ("identity", "relu"):
         raise DTypeError(f"{function.kind} has no meaning for an int32 result", "Use relu, or no activation.")
     last = is_channels_last(x, weight)
-    inputs = tuple(t and in_layout(t.shape, t.dtype, last) for t in (x, weight, bias, residual))
+    inputs = tuple(t and laid_out(t, last) for t in (x, weight, bias, residual))
     return Convolution(inputs, (in_layout(y_shape, result, last),), FORWARD, axes, count, last, function)
 
 
@@ -199,7 +199,7 @@ def transposed(
     if bias:
         require_like("bias", bias, shape[1:2], result)
     last = is_channels_last(x, weight)
-    inputs = tuple(t and in_layout(t.shape, t.dtype, last) for t in (x, weight, bias))
+    inputs = tuple(t and laid_out(t, last) for t in (x, weight, bias))
     return Convolution(inputs, (in_layout(shape, result, last),), DATA, tuple(axes), count, last)
 
 
@@ -221,7 +221,7 @@ def backward_bias(dy: TensorDescriptor) -> BiasGradient:
         raise ShapeError(f"dy must have a batch axis and a channel axis, but has {dy.ndim} axes")
     last = is_channels_last(dy)
     result = TensorDescriptor(dy.shape[1:2], shapes.result_dtype(dy.dtype))
-    return BiasGradient((in_layout(dy.shape, dy.dtype, last),), (result,), last)
+    return BiasGradient((laid_out(dy, last),), (result,), last)
 
 
 def _gradient(
@@ -239,7 +239,7 @@ def _gradient(
             "Pass the forward call's shapes, stride, padding, dilation and groups.",
         )
     last = is_channels_last(dy, other)
-    dy, other, result = (in_layout(t.shape, t.dtype, last) for t in (dy, other, result))
+    dy, other, result = (laid_out(t, last) for t in (dy, other, result))
     return Convolution((dy, other), (result,), direction, axes, groups, last)
 
 
@@ -295,6 +295,8 @@ def _axes(x: Ints, w: Ints, stride: object, padding: object, dilation: object) -
 
 
 def _pads(padding: object, axes: list[Axis]) -> Sequence[Ints]:
+    if isinstance(padding, int):
+        return [per_axis("padding", padding, 2, 0)] * len(axes)
     if isinstance(padding, str):
         if padding.lower() not in ("same", "valid"):
             raise ShapeError(f'padding must be numbers, "same" or "valid", not {padding!r}')

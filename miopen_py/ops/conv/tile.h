@@ -15,11 +15,18 @@ template <int COUNT, class Visit> DEVICE void for_each_of(Visit visit) {
     if (first + THREADS <= COUNT || first + threadIdx.x < COUNT) visit(first + threadIdx.x);
 }
 
+// The k of each element that a lane multiplies in a step. Any order will do, if both operands agree.
+DEVICE int k_of(int element) {
+  if (UNSHARED && Matrix::RUN < CHUNK) return (element / CHUNK * 4 + lane() % 4) * CHUNK + element % CHUNK;
+  return element / Matrix::RUN * Matrix::DEPTH + Matrix::k(element % Matrix::RUN);
+}
+
 // LINES x TILE_K elements. They arrive in packs of WIDTH, which lie along k or across the lines. Each thread moves a
 // small grid of packs, MY_LINES by MY_KS, so that it works out what each line and each k means only once.
 template <Side SIDE, bool ALONG_K, int WIDTH_> struct Tile {
   static constexpr int LINES = SIDE == A ? TILE_M : TILE_N, WIDTH = WIDTH_, SIZE = LINES * TILE_K;
   static constexpr int FRAGMENTS = LINES / (SIDE == A ? WAVES_M : WAVES_N) / 16;
+  static_assert((LINES & (LINES - 1)) == 0);
   typedef Operand<T, Matrix::RUN, Matrix::LINES[SIDE]> Fragment;
 
   // Matrix instructions want k innermost. Where shared memory cannot transpose as it is read, a thread takes
@@ -103,5 +110,35 @@ template <Side SIDE, bool ALONG_K, int WIDTH_> struct Tile {
                 load<Fragment::PIECE>(element(tile, fetched, f * 16 + j * 16 / M::LINES[SIDE], k + r));
       }
     }
+  }
+};
+
+// A tile whose waves have no line in common. So it skips shared memory, and each lane loads what it will multiply.
+template <Side SIDE> struct Unshared {
+  static constexpr int LINES = SIDE == A ? TILE_M : TILE_N, WIDTH = CHUNK, SIZE = 0;
+  static constexpr int FRAGMENTS = LINES / (WAVES_M * WAVES_N) / 16, IN_A_FRAGMENT = Matrix::LINES[SIDE];
+  static constexpr int MY_LINES = FRAGMENTS * IN_A_FRAGMENT, MY_KS = SLICES * Matrix::RUN / CHUNK;
+  typedef Operand<T, Matrix::RUN, IN_A_FRAGMENT> Fragment;
+
+  Pack<T, CHUNK> held[MY_LINES][MY_KS], arrived[MY_LINES][MY_KS];
+
+  static DEVICE bool works() { return true; }
+  static DEVICE int line(int i) { return (threadIdx.x / WAVE * MY_LINES + i) * (16 / IN_A_FRAGMENT) + Matrix::first_line(SIDE); }
+
+  // Where a load takes half of each line, odd lines take the second half first, so that the cache's banks differ.
+  static DEVICE bool swaps() { return MY_KS == 2 && Matrix::first_line(SIDE) % 2; }
+  static DEVICE int k(int j) { return k_of((j ^ swaps()) * CHUNK); }
+
+  DEVICE void write(T*) {
+    UNROLL for (int i = 0; i < MY_LINES; i++)
+      UNROLL for (int j = 0; j < MY_KS; j++)
+        UNROLL for (int w = 0; w < 4; w++) arrived[i][j].words[w] = swaps() ? held[i][j ^ 1].words[w] : held[i][j].words[w];
+  }
+
+  DEVICE void fetch(Fragment (&fragments)[FRAGMENTS], T*, int slice) const {
+    constexpr int WORDS = Matrix::RUN * sizeof(T) / 4;
+    UNROLL for (int i = 0; i < MY_LINES; i++)
+      UNROLL for (int w = 0; w < WORDS; w++)
+        fragments[i / IN_A_FRAGMENT].words[i % IN_A_FRAGMENT][w] = arrived[i][(slice * WORDS + w) / 4].words[(slice * WORDS + w) % 4];
   }
 };

@@ -31,7 +31,7 @@ class Tile(NamedTuple):
 
 
 TILES = (Tile(128, 128), Tile(128, 64), Tile(64, 128), Tile(128, 32), Tile(128, 16))
-UNPACKED_TILES = (Tile(64, 64),)
+UNPACKED_TILES = (Tile(64, 64), Tile(64, 16))
 PACKED_TILES = (Tile(64, 256), Tile(64, 192), Tile(128, 96))  # packed weights take no room in shared memory
 
 
@@ -39,7 +39,7 @@ class Block(NamedTuple):
     tile: Tile
     waves: Tile
     stages: int
-    stage_bytes: int
+    stage_bytes: int  # 0 if the waves share nothing: see Unshared in tile.h
     resident: int  # on each multiprocessor
     step_clocks: float
 
@@ -88,15 +88,14 @@ def _with_best_splits(gemm: Gemm, block: Block, multiprocessors: int, may_split:
     area, slots = block.tile.gathered * block.tile.dense, block.resident * multiprocessors
     counts = {1}
     if may_split and tiles < 2 * slots and steps >= 4:
-        counts.update(
-            min(blocks // tiles, steps // 2) or 1 for blocks in (multiprocessors, slots, 2 * slots, 4 * slots)
-        )
+        for blocks in (multiprocessors, slots, 2 * slots, 4 * slots):
+            share = ceil_div(steps, min(blocks // tiles, steps // 2) or 1)
+            counts.add(ceil_div(steps, share))
 
     def clocks(splits: int) -> float:
         each = ceil_div(tiles * splits, multiprocessors)
         step = each * block.step_clocks + ceil_div(each, block.resident) * WAIT_CLOCKS
-        results = gemm.gathered_lines * gemm.dense_lines * gemm.groups * gemm.phase_count
-        adding = SPLIT_CLOCKS + splits * results * PART_CLOCKS if splits > 1 else 0
+        adding = SPLIT_CLOCKS + splits * gemm.results * PART_CLOCKS if splits > 1 else 0
         return step * (ceil_div(steps, splits) + 0.5) + each * area * STORE_CLOCKS + adding
 
     return min([Tiling(clocks(splits), block, splits) for splits in counts])
@@ -123,17 +122,22 @@ def _blocks(tiles: tuple[Tile, ...], reading: Reading, device: GPU, has_cores: b
 
 def _block(tile: Tile, waves: Tile, registers: int, reading: Reading, device: GPU, has_cores: bool, size: int) -> Block:
     """A multiprocessor of `size` 1 holds eight waves of 256 registers, and is kept busy by them."""
-    count, through_shared = waves.gathered * waves.dense, Tile(tile.gathered, 0 if reading.packed else tile.dense)
+    count = waves.gathered * waves.dense
+    through_shared = Tile(0 if _is_unshared(waves, reading) else tile.gathered, 0 if reading.packed else tile.dense)
     stage_bytes = sum(through_shared) * STEP_BYTES
-    stages = 2 if 2 * stage_bytes * ceil_div(8 * size, count) <= device.shared_bytes else 1
+    stages = 2 if 0 < 2 * stage_bytes * ceil_div(8 * size, count) <= device.shared_bytes else 1
     by_registers = 8 * size * 256 // (min(round_up(registers + 10, 8), 256) * count)
-    resident = min(by_registers, device.shared_bytes // (stages * stage_bytes))
+    resident = min(by_registers, device.shared_bytes // max(stages * stage_bytes, 1))
 
     moved = 2 * sum(through_shared) + tile.gathered * waves.dense + tile.dense * waves.gathered
     loads = _loads(tile.gathered, reading.gathered, reading) * (3 if reading.shifted else 1)
     loads += _loads(through_shared.dense, reading.dense, reading)
     clocks = tile.gathered * tile.dense * RESULT_CLOCKS[has_cores] + moved * LINE_CLOCKS + loads * LOAD_CLOCKS
     return Block(tile, waves, stages, stage_bytes, resident, clocks)
+
+
+def _is_unshared(waves: Tile, reading: Reading) -> bool:
+    return reading.packed and waves.dense == 1 and reading.gathered == Access(16 // reading.itemsize, along_k=True)
 
 
 def _arranged(tile: Tile, count: int, packed: bool) -> Tile:
@@ -164,7 +168,8 @@ def _registers(tile: Tile, waves: Tile, reading: Reading, device: GPU) -> int:
         return lines // (2 if reading.itemsize == 4 or device.arch.startswith("gfx11") else 4)
 
     addressing = (reading.point_words if reading.gathered.along_k else 1) + 2 * reading.shifted
-    gathered = for_loads(tile.gathered, reading.gathered, addressing) + for_fragments(tile.gathered // waves.gathered)
+    gathered = for_loads(tile.gathered, reading.gathered, addressing)
+    gathered += for_fragments(tile.gathered // waves.gathered) * (4 if _is_unshared(waves, reading) else 1)
     dense = for_fragments(tile.dense // waves.dense)
     dense += (
         dense if reading.packed else for_loads(tile.dense, reading.dense, reading.dense.width * reading.itemsize < 16)
