@@ -8,11 +8,14 @@ from typing import Any
 import torch
 
 from ..descriptors import TensorDescriptor
+from ..dtypes import as_dtype
 from ..errors import DeviceError, DTypeError
 from ..runtime import CPU, GPU, Device, gpu
 from ..runtime.kernels import ALIGNMENT
 from .adapter import Adapter, Allocate
 from .view import View
+
+_as_dtype = functools.cache(as_dtype)
 
 
 class Framework(Adapter):
@@ -34,10 +37,11 @@ class Framework(Adapter):
             raise DTypeError(
                 "this tensor's elements are not plain strided memory", "Use .to_dense() or .resolve_neg()."
             )
-        if array.device.type not in ("cpu", "cuda") or (array.numel() and not array.data_ptr()):
+        if not (array.is_cuda or array.is_cpu) or (array.numel() and not array.data_ptr()):
             raise DeviceError(f"this tensor on {array.device} has no memory on the CPU or a GPU")
         device = gpu(array.get_device(), "rocm" if torch.version.hip else "cuda") if array.is_cuda else CPU
-        return View(TensorDescriptor(array.shape, array.dtype, array.stride()), device, array.data_ptr(), False, array)
+        tensor = TensorDescriptor(array.shape, _as_dtype(array.dtype), array.stride())
+        return View(tensor, device, array.data_ptr(), False, array)
 
     def key(self, array: Any) -> Hashable:
         return array.shape  # type: ignore[no-any-return]

@@ -133,11 +133,14 @@ def bind(arguments: Arguments, options: Options, *, descriptors: bool = False, p
             tensor = pointed_at[index] if index < len(pointed_at) else None
             is_array = operand is not None and not (descriptors and isinstance(operand, TensorDescriptor))
             adapters.append(_naming(names[index], _adapter, operand, tensor) if is_array else None)
-        stream = _stream(arguments.stream, options, names, operands, adapters)
-        views = [
-            _naming(name, view, operand, stream, adapter) if adapter else None
-            for name, operand, adapter in zip(names, operands, adapters, strict=True)
-        ]
+        # The first array's framework decides the stream. It must be known early, since a DLPack producer is told it.
+        adapter = (adapters[0] if adapters else None) or OWN
+        first = _naming(names[0], view, operands[0], 0, adapter) if adapter is not OWN and adapter.is_direct else None
+        stream = streams.resolve(arguments.stream, streams.default_stream(adapter, first and first.device, options))
+        views: list[View | None] = [first] if first else []
+        for index in range(len(views), len(operands)):
+            reader = adapters[index]
+            views.append(_naming(names[index], view, operands[index], stream, reader) if reader else None)
         tensors = tuple(view.descriptor if view else operand for view, operand in zip(views, operands, strict=True))
         call = call_with(arguments, tensors[: len(inputs)], nesting)
     return Bound(call, options, stream, names, operands, adapters, views, tensors)
@@ -153,16 +156,6 @@ def _outs(op: Operation, out: Any) -> tuple[Any, ...]:
 
 def _adapter(operand: object, pointed_at: TensorDescriptor | None) -> Adapter:
     return Pointer(pointed_at) if pointed_at and Pointer.takes(operand) else adapter_for(operand)
-
-
-def _stream(
-    stream: object, options: Options, names: Sequence[str], operands: Sequence[Any], adapters: Sequence[Adapter | None]
-) -> int:
-    """The first array's framework decides. It must be known early, since a DLPack producer is told the stream."""
-    adapter, device = adapters[0] if adapters else None, None
-    if stream is None and adapter and adapter.is_direct:
-        device = _naming(names[0], view, operands[0], 0, adapter).device
-    return streams.resolve(stream, streams.default_stream(adapter or OWN, device, options))
 
 
 def _naming(name: str, function: Callable[..., T], *arguments: Any) -> T:

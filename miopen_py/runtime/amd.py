@@ -10,12 +10,11 @@ from typing import Any
 from ..errors import DeviceError
 from ..raw import ffi, loader
 from . import hip_binding
-from .device import GPU, Kernel, Launch, run_compiler
+from .device import ALREADY_CURRENT, GPU, Kernel, Launch, run_compiler
 
 DEVICE_MEMORY = (2, 3)  # hipMemoryTypeDevice, hipMemoryTypeManaged
 NO_DEVICE = (35, 100, 101)  # hipErrorInsufficientDriver, hipErrorNoDevice, hipErrorInvalidDevice
 _POINTER_ATTRIBUTES = ffi.typeof("int[16]")  # a hipPointerAttribute_t, which starts with the memory's type and device
-_ALREADY_CURRENT = contextlib.nullcontext()
 
 
 def compile_for(arch: str, source: str, headers: dict[str, str], options: list[str]) -> bytes:
@@ -33,7 +32,7 @@ class AMD(GPU):
     kind = "rocm"
 
     def __init__(self, ordinal: int, count: int) -> None:
-        parameters = f"uintptr_t, {'unsigned, ' * 7}uintptr_t, void **, uintptr_t"
+        parameters = f"uintptr_t, {'unsigned, ' * 7}uintptr_t, uintptr_t *, uintptr_t"
         super().__init__(ordinal, count, loader.hip_runtime().path, "hipModuleLaunchKernel", parameters)
         self._pointer_attributes = self._c_function("hipPointerGetAttributes", "int *, uintptr_t")
         self._hip = hip_binding.runtime().functions
@@ -71,7 +70,7 @@ class AMD(GPU):
         return bytes(get_name(status)).decode()
 
     def _select(self) -> contextlib.AbstractContextManager[None]:
-        return _ALREADY_CURRENT if not self.guarded or self.is_current() else self._visit()
+        return ALREADY_CURRENT if not self.guarded or self.is_current() else self._visit()
 
     @contextlib.contextmanager
     def _visit(self) -> Iterator[None]:

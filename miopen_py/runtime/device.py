@@ -15,7 +15,8 @@ OUT_OF_MEMORY, NOT_READY = 2, 600  # the same numbers for both vendors
 EVENT_WITHOUT_TIMING = 2
 RELAXED_CAPTURE = 2
 MAX_IDLE_EVENTS = 64
-_INT_POINTER = ffi.typeof("int *")
+ALREADY_CURRENT = contextlib.nullcontext()
+_INT_POINTER, _ADDRESS, _ADDRESSES = map(ffi.typeof, ("int *", "uintptr_t", "uintptr_t[]"))
 LEGACY_STREAM, PER_THREAD_STREAM = 1, 2  # another name for the null stream, and a name for a stream in each thread
 
 
@@ -61,8 +62,9 @@ class Kernel(NamedTuple):
     def arguments(self, header: bytes = b"") -> tuple[bytearray, Any, Any]:
         """A buffer of the header and then the arguments, its address, and the list of their addresses."""
         buffer = bytearray(header + bytes(8 * len(self.codes)) + self.last)
-        base = ffi.cast("char *", ffi.from_buffer(buffer))
-        return buffer, base, ffi.new("void *[]", [base + len(header) + 8 * i for i in range(len(self.codes) + 1)])
+        base = ffi.from_buffer(buffer)
+        first = int(ffi.cast(_ADDRESS, base)) + len(header)
+        return buffer, base, ffi.new(_ADDRESSES, list(range(first, first + 8 * len(self.codes) + 1, 8)))
 
 
 def forked() -> DeviceError:
@@ -119,6 +121,9 @@ class GPU(Device, ABC):
     @abstractmethod
     def launcher(self, kernel: Kernel) -> Launch:
         """It has its own buffer for the arguments, so keep it to one thread."""
+
+    def allow_shared(self, function: int, nbytes: int) -> None:
+        """Let a kernel be launched with this much BLOCK_SHARED."""
 
     def clear_error(self) -> None:
         """Clear this thread's last HIP error, or a framework would take it for its own.

@@ -9,13 +9,12 @@ import contextlib
 import functools
 import re
 import threading
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
-import numpy as np
-
 from ..layouts import ceil_div
-from . import files
+from . import files, structs
 from .device import GPU, Kernel
 from .device import Launch as Launch
 
@@ -24,7 +23,6 @@ HEADER_FOLDERS = [Path(__file__).parents[1] / name for name in ("runtime", "fami
 CACHE_FORMAT = 1
 CACHE_BYTES = 256 << 20
 GRID_WIDTH = 1 << 21  # AMD counts a grid's threads in 32 bits on each axis, so long grids fold; see block_id()
-SCALARS = {"int": "i4", "u32": "u4", "i64": "i8", "float": "f4", "double": "f8"}
 
 
 class Source(NamedTuple):
@@ -68,22 +66,13 @@ def divisor(d: int) -> tuple[int, int, int]:
     return d, (2**32 * (2**shift - d)) // d + 1, shift
 
 
-def _struct_type(text: str, name: str) -> np.dtype[Any]:
-    body = re.findall(rf"struct {name} \{{(.*?)\}};", re.sub(r"//.*", "", text), re.DOTALL)[0]
-    fields = []
-    for kind, names in re.findall(r"(\w+) ([^;]+);", body):
-        for field, length in re.findall(r"(\w+)(?:\[(\d+)\])?", names):
-            fields.append((field, SCALARS.get(kind) or _struct_type(text, kind), (int(length),) if length else ()))
-    return np.dtype(fields, align=True)
-
-
 @functools.cache
-def _signature(path: Path, name: str) -> tuple[str, np.dtype[Any]]:
-    """The `struct` module's codes for the kernel's pointers and doubles, and the layout of its struct."""
+def _signature(path: Path, name: str) -> tuple[str, Callable[[Mapping[str, object]], bytes]]:
+    """The `struct` module's codes for the kernel's pointers and doubles, and what fills its struct."""
     text, headers = read(path)
     *leading, last = re.findall(rf"^KERNEL\(.*\)\s+{name}\(([^)]*)\)", text, re.MULTILINE)[0].split(",")
     codes = "".join("Q" if "*" in parameter else "d" for parameter in leading)
-    return codes, _struct_type("\n".join([text, *headers.values()]), last.split()[-2])
+    return codes, structs.packer("\n".join([text, *headers.values()]), last.split()[-2])
 
 
 def _code(device: GPU, variant: Source) -> bytes:
@@ -125,20 +114,18 @@ def _module(device: GPU, variant: Source) -> tuple[Any, bytes]:
 
 
 @functools.cache
-def _function(device: GPU, variant: Source, name: str) -> int:
+def _function(device: GPU, variant: Source, name: str) -> tuple[int, int]:
+    """Its handle, and the size of its BLOCK_SHARED."""
     with _loading:
-        return int(device.call("ModuleGetFunction", _module(device, variant)[0], name.encode()))
+        function = int(device.call("ModuleGetFunction", _module(device, variant)[0], name.encode()))
+    if shared_bytes := variant.number("SHARED_BYTES"):
+        device.allow_shared(function, shared_bytes)
+    return function, shared_bytes
 
 
 def bind(device: GPU, variant: Source, name: str, blocks: int, threads: int, /, **fields: object) -> Launch:
     """A launch with only the stream, pointers and doubles left open. It has its own buffer: keep it to one thread."""
-    codes, layout = _signature(variant.path, name)
-    names = layout.names or ()
-    if fields.keys() != set(names):
-        raise TypeError(f"{name} takes the fields {names}, not {tuple(fields)}")
-    record = np.array(tuple([fields[field] for field in names]), layout)
+    codes, pack = _signature(variant.path, name)
     rows = ceil_div(blocks, GRID_WIDTH)
-    grid, function = (ceil_div(blocks, rows), rows), _function(device, variant, name)
-    return device.launcher(
-        Kernel(name, function, grid, threads, codes, record.tobytes(), variant.number("SHARED_BYTES"))
-    )
+    grid, (function, shared_bytes) = (ceil_div(blocks, rows), rows), _function(device, variant, name)
+    return device.launcher(Kernel(name, function, grid, threads, codes, pack(fields), shared_bytes))

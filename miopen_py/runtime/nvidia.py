@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..errors import DeviceError, LibraryNotFoundError
-from .device import GPU, Kernel, Launch, forked, run_compiler
+from .device import ALREADY_CURRENT, GPU, Kernel, Launch, forked, run_compiler
 
 DRIVER = "libcuda.so.1"
 NOT_INITIALIZED, NO_DEVICE = 3, (34, 100)  # from cuInit: after a fork; with a stub library, or no device
@@ -54,13 +54,12 @@ class NVIDIA(GPU):
     wave = 32
 
     def __init__(self, ordinal: int, count: int) -> None:
-        super().__init__(ordinal, count, DRIVER, "cuLaunchKernelEx", "char *, uintptr_t, void **, uintptr_t")
+        super().__init__(ordinal, count, DRIVER, "cuLaunchKernelEx", "char *, uintptr_t, uintptr_t *, uintptr_t")
         self.name = _cuda().cuDeviceGetName(256, ordinal)[1].partition(b"\0")[0].decode()
         self.arch = f"sm_{self._attribute('COMPUTE_CAPABILITY_MAJOR')}{self._attribute('COMPUTE_CAPABILITY_MINOR')}"
         self.multiprocessors = self._attribute("MULTIPROCESSOR_COUNT")
         self.shared_bytes = self._attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
         self.memory_bytes = _cuda().cuDeviceTotalMem(ordinal)[1]
-        self._allowed_more: set[int] = set()  # the functions that have been allowed their shared memory
 
     @functools.cached_property
     def compiler(self) -> str:  # type: ignore[override]
@@ -84,9 +83,12 @@ class NVIDIA(GPU):
     def _describe(self, status: int) -> str:
         return str(_cuda().CUresult(status).name)
 
-    @contextlib.contextmanager
-    def _select(self) -> Iterator[None]:
+    def _select(self) -> contextlib.AbstractContextManager[None]:
         before = _cuda().cuCtxGetCurrent()[1]
+        return ALREADY_CURRENT if int(before) == int(self._context) else self._visit(before)
+
+    @contextlib.contextmanager
+    def _visit(self, before: Any) -> Iterator[None]:
         _cuda().cuCtxSetCurrent(self._context)
         try:
             yield
@@ -105,11 +107,11 @@ class NVIDIA(GPU):
         except DeviceError:
             return None
 
+    def allow_shared(self, function: int, nbytes: int) -> None:
+        limit = _cuda().CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+        self.call("FuncSetAttribute", function, limit, nbytes)
+
     def launcher(self, kernel: Kernel) -> Launch:
-        if kernel.shared_bytes and kernel.function not in self._allowed_more:
-            limit = _cuda().CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
-            self.call("FuncSetAttribute", kernel.function, limit, kernel.shared_bytes)
-            self._allowed_more.add(kernel.function)
         # A CUlaunchConfig: the grid, the block, shared bytes, the stream at 32, and no attributes. With the arguments
         # right behind it, one call fills in the stream and the pointers.
         header = struct.pack("7I28x", *kernel.grid, 1, kernel.threads, 1, 1, kernel.shared_bytes)

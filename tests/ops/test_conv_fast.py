@@ -8,8 +8,11 @@ import torch.nn.functional as F
 from support import GPU, assert_close, run, seeded, wide
 
 import miopen_py as mi
+from miopen_py.engine import cache, tuning
+from miopen_py.family import call_of
 from miopen_py.ops.conv import form, hip, igemm, tiling, trial
 from miopen_py.runtime import kernels
+from miopen_py.settings import Options
 
 pytestmark = [pytest.mark.gpu, pytest.mark.matrix]
 
@@ -75,7 +78,7 @@ def test_odd_channel_counts(channels, filters, dtype):
 
 
 @pytest.mark.once
-@pytest.mark.parametrize("tile", [(128, 64), (64, 128), (64, 64), (128, 16)], ids=str)
+@pytest.mark.parametrize("tile", [(128, 64), (64, 128), (64, 64), (128, 16), (64, 16)], ids=str)
 def test_each_tile(tile, only):
     only(*tile)
     check((3, 72, 8, 7), (136, 72, 1, 2), "bfloat16", "conv_igemm_{}x{}".format(*tile))
@@ -89,6 +92,7 @@ def test_each_tile(tile, only):
         pytest.param((64, 192), (1, 64, 3, 16), (64, 64, 3, 3), "contiguous", {"padding": 1}, marks=pytest.mark.once),
         pytest.param((128, 16), (2, 48, 9, 7), (48, 24, 3, 3), "contiguous", {"groups": 2}, marks=pytest.mark.once),
         pytest.param((128, 64), (2, 3, 9, 11), (16, 3, 5, 5), "channels_last", {}, marks=pytest.mark.once),
+        ((128, 32), (2, 64, 9, 8), (24, 64, 3, 3), "channels_last", {"padding": 1}),  # the waves share nothing
     ],
 )
 def test_packed_weights(tile, x_shape, w_shape, layout, parameters, only, bound):
@@ -101,6 +105,29 @@ def test_packed_weights(tile, x_shape, w_shape, layout, parameters, only, bound)
     assert_exact(run(mi.conv, x, w, backend="hip", kernel="conv_igemm", **parameters), y)
     assert_exact(run(mi.conv_backward_data, dy, w, x_shape, backend="hip", kernel="conv_igemm", **parameters), dx)
     assert {dict(source.defines)["DIRECTION"] for source in bound["conv_igemm_pack"]} == {"FORWARD", "DATA"}
+
+
+@pytest.mark.once
+def test_a_few_channels_last_are_read_from_a_contiguous_copy(only, bound):
+    only(128, 64, packed=True)
+    check((1, 3, 5, 16), (3, 3, 3, 3), "bfloat16", "conv_igemm", padding=1)
+    if tiling.has_matrix_cores(GPU, mi.DType.bfloat16):
+        assert {dict(s.defines)["DIRECTION"] for s in bound["conv_igemm"] if s.number("SHIFTED")} == {"FORWARD", "DATA"}
+
+
+@pytest.mark.once
+@pytest.mark.parametrize(
+    ("x_shape", "w_shape", "dtype", "parameters"),
+    [
+        ((2, 24, 5, 7), (144, 24, 3, 3), "bfloat16", {"padding": 1}),
+        ((1, 18, 9, 8), (64, 9, 3, 2), "bfloat16", {"stride": (2, 3), "dilation": (2, 1), "padding": 1, "groups": 2}),
+        ((1, 8, 3, 2, 3), (40, 8, 3, 1, 2), "float32", {"padding": ((1, 1), (0, 0), (1, 0))}),
+    ],
+)
+def test_a_small_contiguous_image_is_unfolded(x_shape, w_shape, dtype, parameters, only, bound):
+    only(128, 32)
+    check(x_shape, w_shape, dtype, "conv_igemm", layout="contiguous", **parameters)
+    assert len(bound["conv_unfold"]) >= 2
 
 
 @pytest.mark.once
@@ -271,6 +298,26 @@ def test_with_no_workspace_allowed_the_fast_kernel_still_runs(only):
     only(128, 32, packed=True)
     with mi.options(workspace_limit=0):
         check((2, 64, 9, 7), (64, 64, 3, 3), "bfloat16", "conv_igemm_128x32_no_workspace", "contiguous", stride=2)
+
+
+@pytest.mark.once
+def test_a_tuning_entry_for_a_kernel_that_is_gone_costs_nothing(only, bound):
+    only(128, 32)
+    x, w = described((2, 8, 11, 10), (8, 8, 3, 3))
+    mi.plan(mi.conv, x, w, backend="hip")  # the first use checks the kernel
+
+    def planned():
+        cache.forget()
+        bound.clear()
+        plan = mi.plan(mi.conv, x, w, backend="hip")
+        return plan.kernel, plan.reason, dict(bound)
+
+    without = planned()
+    key = tuning.key(call_of(mi.conv, x, w).problem, GPU, Options("hip"))
+    tuning.store(key, tuning.Entry("hip", "conv_igemm_256x256", 0.1))
+    assert planned() == without
+    tuning.store(key, tuning.Entry("hip", "conv_plain", 0.1))
+    assert planned()[0] == "conv_plain"
 
 
 @pytest.mark.once

@@ -75,7 +75,7 @@ def checks(style: Style) -> Iterator[Call]:
 
 
 def variants() -> Iterator[Call]:
-    """The implicit GEMM has its largest tile in each dtype and direction, narrow loads, and contiguous ones."""
+    """The implicit GEMM has its largest tile in each dtype and direction, and each way to read an operand."""
 
     def large(dtype: DType, window: int = 3, groups: int = 1) -> list[Call]:
         style = Style(dtype, channels_last=True)
@@ -87,6 +87,8 @@ def variants() -> Iterator[Call]:
     yield large(DType.int8)[1]
     yield _all_three(Style(DType.bfloat16, channels_last=True), (8, 255, 9, 9, 9), (255, 255, 3, 3, 3))[1]
     yield _all_three(Style(DType.float16), (1, 128, 256, 256), (128, 128, 3, 3), padding=1)[0]
+    yield _all_three(Style(DType.float16, channels_last=True), (1, 128, 256, 256), (3, 128, 3, 3), padding=1)[0]
+    yield _all_three(Style(DType.float16), (2, 1280, 8, 8), (1280, 1280, 3, 3), padding=1)[0]
     yield large(DType.float16, window=7, groups=256)[0]
     yield large(DType.float16, groups=64)[2]
     yield call_of(

@@ -85,20 +85,24 @@ def tile_count(gemm: Gemm, tile: Tile) -> int:
 def _with_best_splits(gemm: Gemm, block: Block, multiprocessors: int, may_split: bool) -> Tiling:
     """Where tiles are too few to fill the GPU in whole rounds, each one's sum is split among several blocks."""
     tiles, steps = tile_count(gemm, block.tile), ceil_div(gemm.steps, gemm.phase_count)
-    area, slots = block.tile.gathered * block.tile.dense, block.resident * multiprocessors
-    counts = {1}
+    best, slots = (
+        Tiling(_clocks(block, ceil_div(tiles, multiprocessors), steps), block, 1),
+        block.resident * multiprocessors,
+    )
     if may_split and tiles < 2 * slots and steps >= 4:
         for blocks in (multiprocessors, slots, 2 * slots, 4 * slots):
             share = ceil_div(steps, min(blocks // tiles, steps // 2) or 1)
-            counts.add(ceil_div(steps, share))
+            splits = ceil_div(steps, share)
+            adding = SPLIT_CLOCKS + splits * gemm.results * PART_CLOCKS
+            if (clocks := _clocks(block, ceil_div(tiles * splits, multiprocessors), share) + adding) < best.clocks:
+                best = Tiling(clocks, block, splits)
+    return best
 
-    def clocks(splits: int) -> float:
-        each = ceil_div(tiles * splits, multiprocessors)
-        step = each * block.step_clocks + ceil_div(each, block.resident) * WAIT_CLOCKS
-        adding = SPLIT_CLOCKS + splits * gemm.results * PART_CLOCKS if splits > 1 else 0
-        return step * (ceil_div(steps, splits) + 0.5) + each * area * STORE_CLOCKS + adding
 
-    return min([Tiling(clocks(splits), block, splits) for splits in counts])
+def _clocks(block: Block, count: int, steps: int) -> float:
+    """For one multiprocessor to run `count` blocks."""
+    step = count * block.step_clocks + ceil_div(count, block.resident) * WAIT_CLOCKS
+    return step * (steps + 0.5) + count * block.tile.gathered * block.tile.dense * STORE_CLOCKS
 
 
 @functools.cache  # bounded by the number of variants
