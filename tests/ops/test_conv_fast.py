@@ -1,6 +1,9 @@
 """The implicit GEMM and the depthwise kernels. Small integers make every result exact."""
 
+import itertools
+
 import numpy as np
+import offline
 import oracles
 import pytest
 import torch
@@ -318,6 +321,26 @@ def test_a_tuning_entry_for_a_kernel_that_is_gone_costs_nothing(only, bound):
     assert planned() == without
     tuning.store(key, tuning.Entry("hip", "conv_plain", 0.1))
     assert planned()[0] == "conv_plain"
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("arch", ["gfx908", "gfx942", "gfx950", "gfx1030", "gfx1100", "gfx1201", "sm_90"])
+def test_every_tiling_gives_each_wave_whole_matrices_and_fits_the_gpu(arch):
+    device = offline.absent_gpu(arch)
+    kinds = itertools.product(["int8", "float16", "float32"], ["NCHW", "NHWC"], [3, 33, 66, 128], [1, 3], [8, 512])
+    for dtype, layout, channels, window, side in kinds:
+        shapes = [(2, channels, side, side), (channels, channels, window, window)]
+        x, w = (offline.tensor(*shape, dtype=dtype, layout=layout) for shape in shapes)
+        for call in [
+            (mi.conv, x, w),
+            (mi.conv_backward_data, x, w, x.shape),
+            (mi.conv_backward_weights, x, x, w.shape),
+        ]:
+            gemm = form.fastest(offline.problem_of(*call, padding="same"), device)
+            for _, (tile, waves, stages, stage_bytes, resident, _), _ in tiling.tilings(gemm, device, has_cores=True):
+                assert tile.gathered % (16 * waves.gathered) == tile.dense % (16 * waves.dense) == 0
+                assert tile.gathered <= waves.gathered * waves.dense * device.wave
+                assert resident and stages * stage_bytes <= 65536
 
 
 @pytest.mark.once

@@ -27,7 +27,9 @@ def fits(problem: Convolution) -> bool:
 
 
 def _width(problem: Convolution) -> int:
-    nbytes = 8 if _has_long_runs(problem) or _has_many_sums(problem) else 16
+    """Half a pack, where a thread has more to hold; and in a strided forward pass, which wants more threads."""
+    is_strided = problem.direction == FORWARD and problem.axes[-1].stride > 1 and problem.w.shape[1] == 1
+    nbytes = 8 if _has_long_runs(problem) or _has_many_sums(problem) or is_strided else 16
     return math.gcd(nbytes // problem.outputs[0].dtype.itemsize, problem.x.shape[1])
 
 
@@ -141,11 +143,11 @@ class Depthwise:
 def _variant(problem: Convolution, device: GPU) -> kernels.Source:
     last, is_weights = problem.axes[-1], problem.direction == WEIGHTS
     sliding = last.stride == last.dilation == 1
-    most_taps = MOST_TAPS if sliding else 3
     if is_weights:
+        most_taps = MOST_TAPS if sliding else 3
         taps = even_share(last.window, min(most_taps, MOST_SUMS // (_width(problem) * problem.w.shape[1])))
     else:
-        taps = last.window if last.window <= most_taps else 1
+        taps = last.window if sliding and last.window <= MOST_TAPS else 1
     return plain.variant(
         problem,
         "depthwise.hip",

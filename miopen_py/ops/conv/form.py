@@ -7,7 +7,7 @@ from .problem import DATA, FORWARD, WEIGHTS, Convolution
 from .tiling import has_matrix_cores
 
 # Packing takes a launch, which must be small beside the work; and enough pixels must then share the packed weights.
-MIN_BYTES_TO_PACK, MIN_FLOPS_TO_PACK, MIN_PIXELS_TO_PACK = 16 << 20, 10**10, 4096
+MIN_BYTES_TO_PACK, MIN_FLOPS_TO_PACK, MIN_PIXELS_TO_PACK = 32 << 20, 10**10, 4096
 MAX_WEIGHTS_TO_PACK = 2**26  # with their padding, they must fit a 32-bit offset
 
 
@@ -53,7 +53,8 @@ def _packs(problem: Convolution, device: GPU) -> bool:
         return False
     x, w, y = problem.x, problem.w, problem.y
     shared = y.size // y.shape[1] >= MIN_PIXELS_TO_PACK and w.size <= MAX_WEIGHTS_TO_PACK
-    large = problem.flops >= MIN_FLOPS_TO_PACK or x.nbytes + y.nbytes >= MIN_BYTES_TO_PACK
+    is_narrow = w.shape[0] // problem.groups <= 32 and w.shape[1] <= 32  # x then skips shared memory too
+    large = problem.flops >= MIN_FLOPS_TO_PACK or x.nbytes + y.nbytes >= MIN_BYTES_TO_PACK // (2 if is_narrow else 1)
     # Phases can share one packed copy only if each step stays on one tap.
     one_order = problem.direction == FORWARD or w.shape[0] // problem.groups % 64 == 0
     one_order = one_order or all(axis.stride == 1 for axis in problem.axes)

@@ -146,6 +146,7 @@ def _is_unshared(waves: Tile, reading: Reading) -> bool:
 
 def _arranged(tile: Tile, count: int, packed: bool) -> Tile:
     """Each wave's share is nearest to square. But packed weights are best read by one wave each, 32 lines or more."""
+    count = min(count, tile.gathered // 16 * (tile.dense // 16))  # a matrix instruction's 16 x 16 is the least share
     if packed:
         dense = min(power_of_two(tile.dense // 32 + 1) // 2 or 1, count)
     else:
