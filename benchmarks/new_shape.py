@@ -1,30 +1,39 @@
 """The host's time for a convolution's first call on a new shape, when its kernel is already compiled."""
 
+import functools
 import statistics
 import sys
 import time
 
 import torch
-from harness import banner, meets, random
+import torch.nn.functional as F
+from harness import banner, meets, random, verify
 
 import miopen_py as mi
 
+SIDES = (functools.partial(mi.conv2d, backend="hip"), F.conv2d)
 
-def milliseconds_for_new_shapes(channels_last):
+
+def timed(conv, x, w):
+    torch.cuda.synchronize()
+    start = time.perf_counter()
+    y = conv(x, w, padding=1)
+    return 1000 * (time.perf_counter() - start), y
+
+
+def compare(layout, channels_last):
     w = random((128, 128, 3, 3), torch.bfloat16, channels_last)
     times = []
-    for height in range(300, 200, -1):
+    for height in range(300, 200, -1):  # downwards, so that PyTorch's allocator has room for each result
         x = random((1, 128, height, 256), torch.bfloat16, channels_last)
-        torch.empty_like(x)  # so that PyTorch's allocator has room for the result
-        torch.cuda.synchronize()
-        start = time.perf_counter()
-        mi.conv2d(x, w, padding=1, backend="hip")
-        times.append(1000 * (time.perf_counter() - start))
-    return statistics.median(times)
+        (ours, y), (theirs, expected) = (timed(conv, x, w) for conv in SIDES)
+        verify(y, expected.float())
+        times.append((ours, theirs))
+    ours, theirs = map(statistics.median, zip(*times, strict=True))
+    print(f"{layout}: PyTorch takes {theirs:.2f} ms, and we take {ours / theirs:.2f} times that")
+    return meets(f"{layout}, ms", ours, most=0.5)
 
 
 if __name__ == "__main__":
     banner()
-    layouts = {"contiguous": False, "channels-last": True}
-    met = [meets(f"{name}, ms", milliseconds_for_new_shapes(last), most=0.5) for name, last in layouts.items()]
-    sys.exit(not all(met))
+    sys.exit(not all([compare("contiguous", False), compare("channels-last", True)]))

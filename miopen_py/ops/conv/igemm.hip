@@ -50,11 +50,11 @@ union Shared {
 static_assert(sizeof(Shared) <= SHARED_BYTES);
 
 // AMD's compiler would put off global loads until just before their use. This lets all else pass, but for them and
-// the matrix instructions.
+// the matrix instructions. On RDNA, reads of shared memory stay too, or they would all come first and spill.
 DEVICE void keep_loads_here() {
 #if AMD
   constexpr int VECTOR = 0x2, SCALAR = 0x4, SHARED_MEMORY = 0x380;
-  __builtin_amdgcn_sched_barrier(VECTOR | SCALAR | SHARED_MEMORY);
+  __builtin_amdgcn_sched_barrier(VECTOR | SCALAR | (WAVE == 64 ? SHARED_MEMORY : 0));
 #endif
 }
 
