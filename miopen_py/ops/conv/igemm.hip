@@ -50,11 +50,11 @@ union Shared {
 static_assert(sizeof(Shared) <= SHARED_BYTES);
 
 // AMD's compiler would put off global loads until just before their use. This lets all else pass, but for them and
-// the matrix instructions. On RDNA, reads of shared memory stay too, or they would all come first and spill.
+// the matrix instructions. On RDNA nothing passes, since what the compiler would move spills.
 DEVICE void keep_loads_here() {
 #if AMD
   constexpr int VECTOR = 0x2, SCALAR = 0x4, SHARED_MEMORY = 0x380;
-  __builtin_amdgcn_sched_barrier(VECTOR | SCALAR | (WAVE == 64 ? SHARED_MEMORY : 0));
+  __builtin_amdgcn_sched_barrier(WAVE == 64 ? VECTOR | SCALAR | SHARED_MEMORY : 0);
 #endif
 }
 
@@ -114,8 +114,9 @@ conv_igemm(const T* first, const T* second, const Result* bias, const Result* re
   shared_barrier();
 
   // While the waves multiply one step, the next passes from registers to shared memory, and the one after that sets
-  // out. With one stage, that has to wait until every wave has fetched its last slice.
-  constexpr int PASSING = STAGES == 1 ? SLICES - 1 : SLICES / (RANK == 1 ? 4 : 2);
+  // out. With one stage, that has to wait until every wave has fetched its last slice. With two, the slice is the one
+  // that timed best.
+  constexpr int PASSING = STAGES == 1 ? SLICES - 1 : PACKED ? 0 : SLICES / (RANK == 1 ? 4 : 2);
   Sums sums = {};
   int stage = 0;
   for (; k + TILE_K < end; k += TILE_K, stage ^= STAGES - 1) {
