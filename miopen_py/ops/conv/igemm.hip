@@ -115,8 +115,8 @@ conv_igemm(const T* first, const T* second, const Result* bias, const Result* re
 
   // While the waves multiply one step, the next passes from registers to shared memory, and the one after that sets
   // out. With one stage, that has to wait until every wave has fetched its last slice. With two, the slice is the one
-  // that timed best.
-  constexpr int PASSING = STAGES == 1 ? SLICES - 1 : PACKED ? 0 : SLICES / (RANK == 1 ? 4 : 2);
+  // that timed best; but AMD's loads arrive in order, so there an early pass would wait for the packed weights.
+  constexpr int PASSING = STAGES == 1 ? SLICES - 1 : PACKED && !AMD ? 0 : SLICES / (RANK == 1 ? 4 : 2);
   Sums sums = {};
   int stage = 0;
   for (; k + TILE_K < end; k += TILE_K, stage ^= STAGES - 1) {
