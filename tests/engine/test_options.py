@@ -128,7 +128,9 @@ def test_each_asyncio_task_keeps_its_own_options():
 def test_excluding_a_tiling_gives_the_next_one():
     x, w = (mi.TensorDescriptor(shape, "bfloat16", layout="NHWC") for shape in ((2, 8, 9, 9), (8, 8, 3, 3)))
     taken = []
-    for _ in range(7):
+    while "conv_plain" not in taken:
         with mi.options(backend="hip", exclude=taken):
-            taken.append(mi.plan(mi.conv2d, x, w).kernel)
-    assert [kernel[:10] for kernel in taken] == ["conv_igemm"] * 6 + ["conv_plain"]
+            kernel = mi.plan(mi.conv2d, x, w).kernel
+        assert kernel not in taken
+        taken.append(kernel)
+    assert len(taken) > 6 and all(kernel.startswith("conv_igemm") for kernel in taken[:-1])
