@@ -1,4 +1,4 @@
-"""The whole of facebook/dinov2-small in BF16, with its convolution and every softmax on our ops.
+"""The whole of facebook/dinov2-small in BF16, with its convolution, its layer norms and every softmax on our ops.
 
 It watches each operator that PyTorch dispatches, to show that none falls back to float32, and compares the result
 with the float32 model's. With a GPU that PyTorch can use, it also reports time and peak memory. Needs the [examples]
@@ -31,10 +31,20 @@ def attention(module, query, key, value, attention_mask, scaling, **unused):
 AttentionInterface.register("miopen_py", attention)
 
 
+class LayerNorm(torch.nn.LayerNorm):
+    def forward(self, x):
+        return mt.layer_norm(x, self.normalized_shape, self.weight, self.bias, self.eps)
+
+
 def variant(model, dtype, route, device):
     model = copy.deepcopy(model).to(device, dtype)
     model.set_attn_implementation(route)
-    return mt.convert(model) if route == "miopen_py" else model
+    if route != "miopen_py":
+        return model
+    for layer in model.modules():
+        if type(layer) is torch.nn.LayerNorm:
+            layer.__class__ = LayerNorm
+    return mt.convert(model)
 
 
 def load(random_weights, size):
@@ -59,7 +69,7 @@ class Watcher(TorchDispatchMode):
 
     def __torch_dispatch__(self, operator, types, arguments=(), keywords=None):
         results = operator(*arguments, **keywords or {})
-        result = results[0] if isinstance(results, tuple | list) else results  # layer norm adds its statistics
+        result = results[0] if isinstance(results, tuple | list) else results
         if isinstance(result, torch.Tensor) and result.is_floating_point():
             self.names[operator.name()] += 1
             self.dtypes[result.dtype] += 1
@@ -73,12 +83,12 @@ def check(model, image):
     ours = variant(model, torch.bfloat16, "miopen_py", image.device)
     with Watcher() as watcher:
         tokens = encode(ours)
-    counts = {
-        name: n for name, n in watcher.names.items() if any(w in name for w in ("::conv", "softmax", "attention"))
-    }
-    print(f"convolutions and softmaxes: {counts}")
+    words = "::conv", "norm", "softmax", "attention"
+    counts = {name: count for name, count in watcher.names.items() if any(word in name for word in words)}
+    print(f"convolutions, norms and softmaxes: {counts}")
     print(f"results of all operators: {dict(watcher.dtypes)}")
-    if counts != {"miopen_py::conv": 1, "miopen_py::softmax": 12} or set(watcher.dtypes) != {torch.bfloat16}:
+    wanted = {"miopen_py::conv": 1, "miopen_py::layer_norm": 25, "miopen_py::softmax": 12}
+    if counts != wanted or set(watcher.dtypes) != {torch.bfloat16}:
         sys.exit("a layer left our ops, or BF16")
 
     exact = encode(variant(model, torch.float32, "eager", image.device))

@@ -37,7 +37,20 @@ from .ops.conv import (
     conv_backward_weights,
     conv_transpose,
 )
+from .ops.ctc import ctc_loss, ctc_loss_backward
+from .ops.norm import (
+    group_norm,
+    group_norm_backward,
+    instance_norm,
+    instance_norm_backward,
+    layer_norm,
+    layer_norm_backward,
+    rms_norm,
+    rms_norm_backward,
+)
 from .ops.pool import avg_pool, avg_pool_backward, max_pool, max_pool_backward
+from .ops.recurrent import gru, gru_backward, lstm, lstm_backward, rnn, rnn_backward
+from .ops.reduce import reduce, reduce_backward
 from .ops.softmax import softmax, softmax_backward
 from .runtime import Device
 from .runtime.handle import Handle
@@ -105,12 +118,30 @@ __all__ = [
     "conv_backward_data",
     "conv_backward_weights",
     "conv_transpose",
+    "ctc_loss",
+    "ctc_loss_backward",
     "explain",
+    "group_norm",
+    "group_norm_backward",
+    "gru",
+    "gru_backward",
+    "instance_norm",
+    "instance_norm_backward",
+    "layer_norm",
+    "layer_norm_backward",
+    "lstm",
+    "lstm_backward",
     "max_pool",
     "max_pool_backward",
     "options",
     "plan",
     "raw",
+    "reduce",
+    "reduce_backward",
+    "rms_norm",
+    "rms_norm_backward",
+    "rnn",
+    "rnn_backward",
     "softmax",
     "softmax_backward",
     "to_miopen_dtype",

@@ -76,6 +76,11 @@ _NAMES = {
 _DLPACK = {dtype.dlpack: dtype.name for dtype in DType} | {(10, 8): "float8_e4m3fn", (12, 8): "float8_e5m2"}
 
 
+def accumulator(dtype: DType) -> DType:
+    """The type that our kernels sum this one in."""
+    return DType.float32 if dtype in HALVES else DType.int32 if dtype == DType.int8 else dtype
+
+
 def as_dtype(dtype: object) -> DType:
     """Map any spelling of a data type to ours.
 

@@ -46,8 +46,8 @@ def test_dinov2_encoder_stays_in_bfloat16_and_on_our_ops():
     output = example("dinov2_encoder.py", "--size", "42")
 
     assert "pretrained weights" in output
-    assert backends(output) == ["miopen", "hip"]
-    assert "{'miopen_py::conv': 1, 'miopen_py::softmax': 12}" in output
+    assert backends(output) == ["miopen", "hip", "hip"]
+    assert "{'miopen_py::conv': 1, 'miopen_py::layer_norm': 25, 'miopen_py::softmax': 12}" in output
     assert re.search(r"results of all operators: \{torch.bfloat16: \d+\}", output)
     assert 0 < float(re.search(r"(\S+) on our ops", output)[1]) < 0.1
 

@@ -7,7 +7,7 @@ from ..family.operation import FAMILIES
 from ..family.text import quoted
 
 # MIOpenDriver's other commands. A family that reads one takes it over.
-OTHER_COMMANDS = ("rnn", "lrn", "gemm", "ctc", "dropout", "reduce", "tensorop", "layernorm", "groupnorm")
+OTHER_COMMANDS = ("lrn", "gemm", "dropout", "tensorop", "addlayernorm", "reduceextreme", "reducecalc")
 
 
 def grammars() -> list[Grammar]:

@@ -42,7 +42,8 @@ def inputs(call: Call, kind: Kind) -> list[Array | None]:
 
 def _seeded(call: Call, index: int, tensor: TensorDescriptor, kind: Kind) -> Array:
     low = max(kind.low, 0.5) if call.operands[index].name in call.problem.positive else kind.low
-    values = np.random.default_rng(index).uniform(low, 1, min(tensor.size, PERIOD))
+    low, high = call.problem.value_range(call.operands[index].name) or (low, 1)
+    values = np.random.default_rng(index).uniform(low, high, min(tensor.size, PERIOD))
     if tensor.dtype not in FLOATS:
         values = 8 * values
     elif kind.extreme and index == 0 and tensor.size:

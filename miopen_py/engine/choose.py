@@ -56,7 +56,7 @@ def planning(bound: Bound) -> Iterator[Context | None]:
 def choice_for(bound: Bound) -> Choice:
     """This thread's choice for a valid call."""
     call, options = bound.call, bound.options
-    key = (call.problem, call.special_scalars, bound.device, options)
+    key = (call.problem, call.scalar_forms, bound.device, options)
     choice: Choice | None = cache.thread.choices.get(key)
     if choice is None:
         with planning(bound) as context:

@@ -37,7 +37,7 @@ KERNEL(THREADS) largest_difference(const T* ours, const T* theirs, float* found,
       if (first + i >= a.count) continue;
       if (fabsf(x) < infinity<float>()) largest = larger(largest, fabsf(x));
       if (x == y || (x != x && y != y)) continue;
-      float apart = is<T, int32> ? fabsf(i64(x) - i64(y)) : fabsf(x - y);
+      float apart = is<T, int32> || is<T, int64> ? fabsf(i64(x) - i64(y)) : fabsf(x - y);
       difference = apart == apart ? larger(difference, apart) : infinity<float>();
     }
   }

@@ -56,6 +56,8 @@ def value_ranges(call: Call) -> list[tuple[float, float]]:
     for operand, tensor in zip(call.operands, problem.inputs, strict=True):
         if tensor and tensor.dtype not in FLOATS:
             ranges.append((-7.0, 9.0))
+        elif own := problem.value_range(operand.name):
+            ranges.append(own)
         elif operand.name in problem.positive:
             ranges.append((0.5, 1.0))
         else:

@@ -10,7 +10,7 @@ from types import CodeType
 from typing import Any
 
 from ..arrays.adapter import OWN, Own, Pointer
-from ..family import Call, Runner
+from ..family import Call, Runner, Scalar
 from ..family.context import bytes_tensor
 from ..family.operation import flatten
 from ..runtime import GPU, memory
@@ -197,10 +197,18 @@ def _matching(bound: Bound, names: dict[str, Any]) -> tuple[list[str], list[str]
             names |= {f"low{number}": low, f"high{number}": high}
             matches.append(f"not low{number} < p{j} - p{i} < high{number}")
 
-    for index, (scalar, special) in enumerate(zip(call.op.scalars, call.special_scalars, strict=True)):
-        names |= {f"read{index}": scalar.read, f"special{index}": scalar.special}
+    for index, (scalar, form) in enumerate(zip(call.op.scalars, call.scalar_forms, strict=True)):
+        names[f"read{index}"] = scalar.read
         read.append(f"s{index} = read{index}(scalars[{index}])")
-        matches.append(f"s{index} {'==' if special else '!='} special{index}")
+        if isinstance(scalar, Scalar):
+            names[f"special{index}"] = scalar.special
+            matches.append(f"s{index} {'==' if form else '!='} special{index}")
+        else:
+            names |= {f"form_of{index}": scalar.form, f"planned_form{index}": form}
+            matches.append(f"form_of{index}(s{index}) == planned_form{index}")
+    if call.op.integers:
+        names["check"] = call.problem.check
+        read.append(f"check({', '.join(f's{index}' for index in range(len(call.scalars)))})")
     return read, matches
 
 

@@ -203,9 +203,9 @@ class Plan:
                 raise kind(f"this plan is for {name} as {wanted}, with strides {wanted.strides}", ANOTHER_PLAN)
         if home not in ((self._home,) if self._home else (self.device, CPU)):
             raise DeviceError(f"this plan is for arrays on {self._home or self.device}, not on {home}", ANOTHER_PLAN)
-        for scalar, now, then in zip(call.op.scalars, call.special_scalars, planned.special_scalars, strict=True):
+        for scalar, now, then in zip(call.op.scalars, call.scalar_forms, planned.scalar_forms, strict=True):
             if now != then:
-                raise ShapeError(f"{scalar.name}={scalar.special} needs a plan of its own", ANOTHER_PLAN)
+                raise ShapeError(f"{scalar.described(now or then)} needs a plan of its own", ANOTHER_PLAN)
         return bound.of_plan(planned.with_scalars(call.scalars))
 
     def __repr__(self) -> str:

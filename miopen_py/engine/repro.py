@@ -15,9 +15,9 @@ import miopen_py as mi
 
 random = np.random.default_rng(0)
 
-def seeded(shape, dtype, strides, low=-0.5):
+def seeded(shape, dtype, strides, low=-0.5, high=1):
     array = np.ndarray(shape, dtype, strides=[s * np.dtype(dtype).itemsize for s in strides])
-    array[...] = random.uniform(low, 1, shape) * (8 if "int" in dtype else 1)
+    array[...] = random.uniform(low, high, shape) * (8 if "int" in dtype else 1)
     return array
 """
 
@@ -67,6 +67,8 @@ def _seeded(call: Call) -> list[_Source | None]:
     arrays: list[_Source | None] = []
     for operand, tensor in zip(call.operands, call.problem.inputs, strict=True):
         low = ", low=0.5" if operand.name in call.problem.positive else ""
+        if own := call.problem.value_range(operand.name):
+            low = f", low={own[0]:.3g}, high={own[1]:.3g}"
         arrays.append(_Source(f"seeded({tensor.shape}, {tensor.dtype!r}, {tensor.strides}{low})") if tensor else None)
     return arrays
 

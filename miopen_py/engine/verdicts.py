@@ -34,7 +34,7 @@ def key(call: Call, kernel: str, context: Context) -> Key:
     words = [call.op.name]
     words += [f"{name}={t.dtype}{t.shape}{t.strides}" for name, t in call.packed_tensors.items()]
     words += [f"{name}={value!r}" for name, value in call.named_parameters.items()]
-    words += [f"{s.name}={s.special}" for s, given in zip(call.op.scalars, call.special_scalars, strict=True) if given]
+    words += [s.described(form) for s, form in zip(call.op.scalars, call.scalar_forms, strict=True) if form]
     options = [name for name in ("deterministic", "tf32") if getattr(context.options, name)]
     return Key(" ".join(words), kernel, gpu_name(context.device), binding.build(), " ".join(options))
 

@@ -7,17 +7,17 @@ A family is a folder. Its `__init__` has the public functions and a `Family`; it
     miopen, hip  routes(problem, context): the ways to run it, best first
     rules        RULES: MIOpen's faults
     samples      calls for `doctor --check`, the support table and the tests that all ops share
-    driver       GRAMMARS, which read MIOpenDriver commands, and command(problem), which writes one (optional)
+    driver       GRAMMARS, which read MIOpenDriver commands; command(problem, **integers) writes one (optional)
     gradient     GRADIENTS: each op's derivative, in terms of our ops (optional)
 """
 
 from typing import TYPE_CHECKING
 
 from .call import Call, call_of
-from .operation import Family, Operand, Operation, Scalar, Shaped
+from .operation import Family, Integers, Operand, Operation, Scalar, Shaped
 from .problem import Declined, Problem, Route, Runner, Tensors
 from .types import Array, ArrayT, Backend, Padding, PerAxis
-from .validators import each_axis, flag, integer, integers, per_axis, require_dtype, require_like
+from .validators import each_axis, flag, integer, integers, per_axis, require_dtype, require_lengths, require_like
 
 if TYPE_CHECKING:
     from .context import Context
@@ -46,6 +46,7 @@ __all__ = [
     "Declined",
     "Family",
     "Finding",
+    "Integers",
     "Operand",
     "Operation",
     "Padding",
@@ -68,6 +69,7 @@ __all__ = [
     "integers",
     "per_axis",
     "require_dtype",
+    "require_lengths",
     "require_like",
     "void",
 ]

@@ -78,7 +78,7 @@ class Call:
     tensors: Tensors  # as the caller's arrays lie, with lists laid flat
     nesting: Nesting
     parameters: tuple[Any, ...]
-    scalars: tuple[float, ...]
+    scalars: tuple[Any, ...]
 
     @cached_property
     def names(self) -> list[str]:
@@ -98,7 +98,9 @@ class Call:
                 raise DTypeError(f"{name} must be an array, not None")
             if tensor is not None and tensor.ndim > MAX_RANK:
                 raise ShapeError(f"{name} has {tensor.ndim} axes, and {MAX_RANK} is the most")
-        return self.op.problem(**self.by_operand(self.tensors), **self.named_parameters)
+        problem = self.op.problem(**self.by_operand(self.tensors), **self.named_parameters, **self.named_integers)
+        problem.check(*self.scalars)
+        return problem
 
     @cached_property
     def updated(self) -> list[int]:
@@ -118,13 +120,17 @@ class Call:
         return named
 
     @property
-    def named_scalars(self) -> dict[str, float]:
+    def named_scalars(self) -> dict[str, Any]:
         return {scalar.name: value for scalar, value in zip(self.op.scalars, self.scalars, strict=True)}
 
     @property
-    def special_scalars(self) -> tuple[bool, ...]:
+    def named_integers(self) -> dict[str, Any]:
+        return {name: self.named_scalars[name] for name in self.op.integers}
+
+    @property
+    def scalar_forms(self) -> tuple[object, ...]:
         """All that a plan depends on of the scalars."""
-        return tuple(value == scalar.special for scalar, value in zip(self.op.scalars, self.scalars, strict=True))
+        return tuple(scalar.form(value) for scalar, value in zip(self.op.scalars, self.scalars, strict=True))
 
     @property
     def packed_tensors(self) -> dict[str, TensorDescriptor]:
@@ -136,9 +142,9 @@ class Call:
     def driver_command(self) -> str | None:
         """None if MIOpenDriver has no command for this problem."""
         family = self.op.family
-        return family.module("driver").command(self.problem) if family.has("driver") else None
+        return family.module("driver").command(self.problem, **self.named_integers) if family.has("driver") else None
 
-    def with_scalars(self, scalars: Sequence[float]) -> "Call":
+    def with_scalars(self, scalars: Sequence[Any]) -> "Call":
         return self if tuple(scalars) == self.scalars else replace(self, scalars=tuple(scalars))
 
     def by_operand(self, items: Sequence[Any]) -> dict[str, Any]:

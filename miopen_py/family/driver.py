@@ -40,7 +40,8 @@ class Grammar:
     """One of MIOpenDriver's commands, such as "conv".
 
     Each flag is written `short long=default`, and a short name of `.` is none. The default tells the type: an integer,
-    a real number (`1.`), the first of some choices (`a|b`), or any text (nothing). List the flags of every release.
+    a real number (`1.`), the first of some choices (`a|b`), or any text (nothing, or `:text`). List the flags of every
+    release.
     """
 
     name: str
@@ -72,7 +73,7 @@ class Grammar:
     @cached_property
     def defaults(self) -> dict[str, Any]:
         flags = [flag for flag in self.spellings.values() if not flag.idle]
-        return {flag.long: _value(flag, flag.default.partition("|")[0]) for flag in flags}
+        return {flag.long: _value(flag, flag.default.removeprefix(":").partition("|")[0]) for flag in flags}
 
 
 class Command(NamedTuple):
@@ -132,6 +133,14 @@ class Reader:
                 raise CommandError(f"{self.shown(name)} must be at least {least}, not {self.flags[name]}")
         return tuple(self.flags[name] for name in names)
 
+    def listed(self, name: str, separator: str = ",", least: int = 1) -> Ints:
+        """The integers of a flag such as "2,3,4"."""
+        words = self.flags[name].split(separator)
+        if not all(re.fullmatch("[0-9]{1,18}", word) and int(word) >= least for word in words):
+            wanted = f"integers of at least {least}, joined by {separator!r}"
+            raise CommandError(f"{self.shown(name)} must be {wanted}, not {quoted(self.flags[name])}")
+        return tuple(map(int, words))
+
     def per_axis(self, prefix: str, axes: int, least: int = 1) -> Ints:
         return self.numbers(*(f"{prefix}_{axis}" for axis in "dhw"[-axes:]), least=least)
 
@@ -163,18 +172,19 @@ def _value(flag: Flag, text: str) -> Any:
     """The driver reads a mistyped number as 0, or as its first digits. We refuse it."""
     if cause := unexpanded(text):
         raise CommandError(f"{flag.shown}: {cause}")
-    if not flag.default and text.isprintable():
+    is_text = flag.default[:1] in ("", ":")
+    if is_text and text.isprintable():
         return text
     if "|" in flag.default:
         choices = flag.default.split("|")
         if text in choices:
             return int(text) if text.isdecimal() else text
         wanted = f"one of {', '.join(sorted(choices))}"
-    elif flag.default.endswith("."):
+    elif "." in flag.default:
         if re.fullmatch(r"[-+]?([0-9]{1,40}\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?", text) and math.isfinite(float(text)):
             return float(text)
         wanted = "a finite number"
-    elif flag.default:
+    elif not is_text:
         if re.fullmatch(r"[-+]?[0-9]{1,18}", text):
             return int(text)
         wanted = "an integer of up to 18 digits"

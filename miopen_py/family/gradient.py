@@ -16,7 +16,8 @@ class Step(NamedTuple):
 
 
 class Gradient(NamedTuple):
-    # From the gradient of the op's first result to those of the needed operands, by name.
-    backward: Callable[[Step, Any], Mapping[str, Any]]
+    # backward(step, *gradients of the results) gives those of the needed operands, by name.
+    backward: Callable[..., Mapping[str, Any]]
     # Given the parameters: for each operand that has a gradient, the operands and results that must be saved for it.
     uses: Callable[[Mapping[str, Any]], Mapping[str, Sequence[str]]]
+    results: int = 1  # how many of the op's first results have a gradient

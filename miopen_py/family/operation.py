@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ..descriptors.base import real
 from ..dtypes import DType
 from ..errors import DTypeError, ShapeError
@@ -37,12 +39,58 @@ class Scalar(NamedTuple):
     name: str
     may_be_negative: bool = True
     special: float = math.nan  # a value that a rule looks for, and which therefore does get a plan of its own
+    optional: bool = False  # whether it may be None, for a default that depends on the problem
 
-    def read(self, value: object) -> float:
+    def read(self, value: object) -> Any:
+        if value is None and self.optional:
+            return None
         number = value if type(value) is float and value == value else real(self.name, value)
         if number < 0 and not self.may_be_negative:
             raise ShapeError(f"{self.name} must not be negative, and is {number}", "Pass 0 or more.")
         return number
+
+    def form(self, value: object) -> object:
+        """All that a plan depends on of a value that was read."""
+        return value == self.special
+
+    def described(self, form: object) -> str:
+        return f"{self.name}={self.special}" if form else ""
+
+
+class Integers(NamedTuple):
+    """A small array of integers, such as lengths, that is read on the host and handed over like a Scalar.
+
+    A plan depends only on its shape. The op's `problem` function is given it, and `Problem.check` sees each new value.
+    """
+
+    name: str
+    optional: bool = False
+
+    def read(self, value: Any) -> Any:
+        """As a tuple, or a tuple of tuples."""
+        if value is None and self.optional:
+            return None
+        is_frameworks = hasattr(type(value), "tolist") and not isinstance(value, np.ndarray)  # it may be on a GPU
+        try:
+            array = np.asarray(value.tolist() if is_frameworks else value)
+        except ValueError:
+            raise ShapeError(f"the rows of {self.name} differ in length", "Pad them to one length.") from None
+        if array.size and array.dtype.kind not in "iu":
+            raise DTypeError(f"{self.name} must hold integers, not {array.dtype}", "Pass a list, or an integer array.")
+        if array.ndim not in (1, 2):
+            raise ShapeError(f"{self.name} has {array.ndim} axes", "Pass a vector, or for labels a matrix.")
+        return tuple(map(tuple, array.tolist())) if array.ndim == 2 else tuple(array.tolist())
+
+    def form(self, value: Any) -> object:
+        return None if value is None else shape_of(value)
+
+    def described(self, form: object) -> str:
+        return f"{self.name} of shape {form}" if form else ""
+
+
+def shape_of(integers: tuple[Any, ...]) -> tuple[int, ...]:
+    """Of what `Integers.read` gave."""
+    return (len(integers), len(integers[0])) if integers and isinstance(integers[0], tuple) else (len(integers),)
 
 
 class Shaped(NamedTuple):
@@ -63,7 +111,7 @@ class Operation:
     problem: Callable[..., Problem]  # takes a descriptor for each operand, and the parameters, all by name
     operands: Sequence[Operand]
     results: Sequence[str]
-    scalars: Sequence[Scalar] = ()
+    scalars: Sequence[Scalar | Integers] = ()
     # Takes the same with a Shaped for each operand, and gives one for each result, by arithmetic alone. Without it,
     # every result is like the first operand.
     shapes: Callable[..., Sequence[Shaped]] | None = None
@@ -72,6 +120,11 @@ class Operation:
     @property
     def name(self) -> str:
         return self.function.__name__
+
+    @cached_property
+    def integers(self) -> list[str]:
+        """The names of the scalars that are Integers."""
+        return [scalar.name for scalar in self.scalars if isinstance(scalar, Integers)]
 
     @cached_property
     def signature(self) -> inspect.Signature:

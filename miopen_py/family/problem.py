@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..descriptors import TensorDescriptor
 
@@ -31,6 +31,13 @@ class Problem:
     def positive(self) -> tuple[str, ...]:
         """The operands, such as variances, for which made-up data must be positive."""
         return ()
+
+    def value_range(self, operand: str) -> tuple[float, float] | None:
+        """For an operand whose made-up data must lie in a range of its own, such as weights that are applied often."""
+        return None
+
+    def check(self, *scalars: Any) -> None:
+        """Raise unless the values of the op's Integers fit the problem. This runs before every launch."""
 
     @property
     def spreads_infinities(self) -> bool:

@@ -10,6 +10,7 @@ from ..layouts import flag as flag
 from ..layouts import integer as integer
 from ..layouts import integers as integers
 from ..layouts import per_axis as per_axis
+from .operation import shape_of
 
 
 def require_dtype(name: str, tensor: TensorDescriptor, allowed: Sequence[DType]) -> None:
@@ -33,3 +34,12 @@ def each_axis(value: Any, axes: int) -> list[Any]:
     """Like `per_axis`, but it checks nothing, and so leaves a framework's symbolic integers as they are."""
     values = list(value) if isinstance(value, list | tuple) else [value]
     return values * axes if len(values) == 1 else values
+
+
+def require_lengths(name: str, lengths: tuple[Any, ...], batch: int, least: int, most: int, what: str) -> None:
+    """`what` names the things of which there are `most`."""
+    if shape_of(lengths) != (batch,):
+        raise ShapeError(f"{name} has shape {shape_of(lengths)}, but the batch has {batch}", "Pass one for each.")
+    if lengths and not least <= min(lengths) <= max(lengths) <= most:
+        index = next(index for index, length in enumerate(lengths) if not least <= length <= most)
+        raise ShapeError(f"{name}[{index}] is {lengths[index]}", f"A length is from {least} to the {most} {what}.")

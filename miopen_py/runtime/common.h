@@ -46,12 +46,14 @@ typedef float float32;
 typedef double float64;
 typedef signed char int8;
 typedef int int32;
+typedef i64 int64;
 
 DEVICE float widen(bfloat16 x) { return reinterpret<float>(u32(x.bits) << 16); }
 DEVICE float widen(float x) { return x; }
 DEVICE double widen(double x) { return x; }
 DEVICE int widen(int8 x) { return x; }
 DEVICE int widen(int x) { return x; }
+DEVICE i64 widen(i64 x) { return x; }
 DEVICE float widen(float16 x) {
 #if AMD
   return reinterpret<_Float16>(x.bits);
@@ -277,12 +279,14 @@ struct Max {
   DEVICE double operator()(double a, double b) const { return fmax(a, b); }
 };
 
-template <class F> DEVICE F from_lane_xor(F value, int mask) {
+template <class V> DEVICE V from_lane_xor(V value, int mask) {
+  struct Words { int at[sizeof(V) / 4]; } words = reinterpret<Words>(value);
 #if AMD
-  return __shfl_xor(value, mask, WAVE);
+  UNROLL for (int i = 0; i < sizeof(V) / 4; i++) words.at[i] = __shfl_xor(words.at[i], mask, WAVE);
 #else
-  return __shfl_xor_sync(~0u, value, mask);
+  UNROLL for (int i = 0; i < sizeof(V) / 4; i++) words.at[i] = __shfl_xor_sync(~0u, words.at[i], mask);
 #endif
+  return reinterpret<V>(words);
 }
 
 // Combines each team of `size` neighbouring threads, a power of two. All members get the result.

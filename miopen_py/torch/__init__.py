@@ -4,7 +4,9 @@ from ..family.operation import OPERATIONS
 from .convolution import conv1d, conv2d, conv3d, conv_transpose1d, conv_transpose2d, conv_transpose3d
 from .layers import convert
 from .library import operator_for
+from .losses import ctc_loss
 from .normalization import batch_norm, log_softmax, softmax
+from .norms import group_norm, instance_norm, layer_norm, rms_norm
 from .pooling import avg_pool1d, avg_pool2d, avg_pool3d, max_pool1d, max_pool2d, max_pool3d
 
 # All at once, since a saved graph may name a gradient's operator before any backward pass has run.
@@ -23,9 +25,14 @@ __all__ = [
     "conv_transpose2d",
     "conv_transpose3d",
     "convert",
+    "ctc_loss",
+    "group_norm",
+    "instance_norm",
+    "layer_norm",
     "log_softmax",
     "max_pool1d",
     "max_pool2d",
     "max_pool3d",
+    "rms_norm",
     "softmax",
 ]

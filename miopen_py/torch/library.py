@@ -87,7 +87,7 @@ class Operator:
 
     def _fake(self, *arguments: Any) -> Any:
         op, given, like = self._op, self._schema.decode(arguments[:-1]), _first_tensor(arguments)
-        if not any(map(_is_symbolic, arguments)):  # otherwise the real kernel is the first to see what is invalid
+        if not (op.integers or any(map(_is_symbolic, arguments))):  # or else only the real kernel can validate
             with error_context(op):
                 described = _with_tensors(given, lambda tensor: TensorDescriptor(tensor.shape, tensor.dtype))
                 call_of(op.function, **described).problem  # noqa: B018  (this validates it)
@@ -115,11 +115,11 @@ class Operator:
 
     def _save(self, ctx: Any, inputs: Sequence[Any], output: Any) -> None:
         ctx.options = settings.current.get()._replace(handle=None)  # a handle serves one thread, and may be gone
-        ctx.set_materialize_grads(False)
+        ctx.set_materialize_grads(self._gradient is not None and self._gradient.results > 1)
         if self._gradient is None:
             return
         results = output if isinstance(output, tuple) else (output,)
-        ctx.mark_non_differentiable(*results[1:])
+        ctx.mark_non_differentiable(*results[self._gradient.results :])
         given = self._schema.decode(inputs[:-1])
         arrays = {operand.name: given.pop(operand.name) for operand in self._op.operands}
         ctx.parameters, ctx.channels_last = given, inputs[-1]
@@ -132,11 +132,11 @@ class Operator:
         ctx.save_for_backward(*(t for array in saved.values() for t in (array if isinstance(array, list) else [array])))
         ctx.no_gradients = [[None] * len(a) if _is_tensor_list(a) else None for a in inputs]
 
-    def _backward(self, ctx: Any, gradient: Any, *others: Any) -> tuple[Any, ...]:
+    def _backward(self, ctx: Any, *gradients: Any) -> tuple[Any, ...]:
         name = self._op.name
         if self._gradient is None:
             raise UnsupportedError(f"{name} has no derivative, so {name.removesuffix('_backward')} has no second one")
-        if gradient is None:
+        if gradients[0] is None:
             return tuple(ctx.no_gradients)
         tensors = iter(ctx.saved_tensors)
         saved = {
@@ -149,7 +149,8 @@ class Operator:
 
         own = settings.current.get()  # autograd runs a GPU's work in a thread of its own, which has the defaults
         with settings.using(ctx.options if own == settings.Options() else own):
-            found = self._gradient.backward(Step(ctx.needed, saved, ctx.shapes, ctx.parameters, apply, _XP), gradient)
+            step = Step(ctx.needed, saved, ctx.shapes, ctx.parameters, apply, _XP)
+            found = self._gradient.backward(step, *gradients[: self._gradient.results])
         pairs = zip([*self._schema.names, "channels_last"], ctx.no_gradients, strict=True)
         return tuple(found.get(name, nothing) if name in ctx.needed else nothing for name, nothing in pairs)
 

@@ -5,7 +5,9 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from ..family import Operation, Padding, PerAxis
+import torch
+
+from ..family import Operand, Operation, Padding, PerAxis
 from ..family.operation import COMMON_KEYWORDS
 
 
@@ -53,15 +55,26 @@ CODECS = {
 LITERAL = Codec("str", repr, functools.lru_cache(maxsize=256)(ast.literal_eval))  # for any other
 
 
+def _flat_list(arrays: Any) -> list[Any]:
+    """An absent list is an empty one."""
+    return [array for item in _as_list(arrays) or [] for array in _as_list(item)]
+
+
+def _as_tensor(integers: Any) -> Any:
+    return None if integers is None else torch.as_tensor(integers)
+
+
+def _codec_of(operand: Operand) -> Codec:
+    if not operand.is_list:
+        return Codec("Tensor?" if operand.optional else "Tensor")
+    return Codec("Tensor[]", _flat_list, (lambda arrays: arrays or None) if operand.optional else _same)
+
+
 class Schema:
     def __init__(self, op: Operation) -> None:
         parameters = [p for p in op.signature.parameters.values() if p.name not in COMMON_KEYWORDS]
-        operands = {
-            operand.name: Codec("Tensor[]", _as_list)
-            if operand.is_list
-            else Codec("Tensor?" if operand.optional else "Tensor")
-            for operand in op.operands
-        }
+        operands = {operand.name: _codec_of(operand) for operand in op.operands}
+        operands |= dict.fromkeys(op.integers, Codec("Tensor?", _as_tensor))
         self._op_name = op.name
         self.names = [parameter.name for parameter in parameters]
         self.scalars = [scalar.name for scalar in op.scalars]

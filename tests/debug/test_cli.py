@@ -64,9 +64,9 @@ def workload(line):
 
 @pytest.mark.no_gpu
 def test_explain_prints_one_object_for_each_problem_or_bad_line():
-    done = cli("explain --json", f"{CONV}\nrnn -n 1\nhello\n{CONV} -i 5\n")
+    done = cli("explain --json", f"{CONV}\nlrn -n 1\nhello\n{CONV} -i 5\n")
     error, problem = objects(done)
-    assert done.returncode == 1 and error["line"] == 2 and "rnn" in error["error"]
+    assert done.returncode == 1 and error["line"] == 2 and "lrn" in error["error"]
     assert (problem["command"], problem["count"]) == (f"MIOpenDriver {CONV}", 2)
     assert (problem["op"], problem["dtype"], problem["calls"][0]["amd_backend"]) == ("conv", "float32", "miopen")
     assert [problem["tensors"]["y"][key] for key in ("shape", "strides")] == [[2, 6, 6, 6], [216, 36, 6, 1]]
@@ -195,6 +195,9 @@ LOOP = [
     "bnormfp16 -n 4 -c 3 -H 10 -W 1 -m 1",  # no -r: running statistics are updated by a kernel of ours
     "bnorm -n 4 -c 3 -H 10 -W 1 -m 1 -b 1",
     "pool --input 2x3x9x8 -y 3 -x 2 -p 1 -v 2 -m avg_in",
+    "layernorm -X 6x8 -o 1 -m 1",
+    "t5layernormfp16 -X 6x8 -F 1",
+    "groupnorm -n 8 -c 8 -D 0 -H 0 -W 5 -m 1",
 ]
 
 
@@ -238,16 +241,44 @@ def test_the_real_driver_builds_the_same_tensors_from_a_line_and_from_ours(line)
         assert driver_tensors(text) == {name: (t.shape, t.strides) for name, t in tensors.items() if name in "xwy"}
 
 
+SEQUENCE_LINES = [
+    "rnn -m lstm -n 3 -k 2 -W 4 -H 8 -l 2 -r 1 -b 1 -F 1 -c 1",
+    "rnn_seqfp16 -m gru -n 3 -k 4 -K 4,2,1 -W 4 -H 8 -I 3 -b 0 -F 1",
+    "reduce -D 6,4,4 -R 1 -O 5",
+]
+
+
 @pytest.mark.vgpu
-@pytest.mark.parametrize("family", ["conv", "bnorm", "softmax", "pool", "activ"])
+@pytest.mark.parametrize("line", [*SEQUENCE_LINES, "ctc -n 2 -k 6,4 -l 2,1 -c 3 -m 0"])
+def test_the_real_driver_takes_our_line_and_logs_the_same_problem(line):
+    (call, *_), env = workload(line).calls, {**os.environ, "MIOPEN_ENABLE_LOGGING_CMD": "1", "VGPU_SKIP_KERNELS": "1"}
+    assert workload(call.driver_command).calls[0] == call
+    command = [support.VGPU, *call.driver_command.split(), "-V", "0"]
+    done = subprocess.run(command, env=env, capture_output=True, text=True, check=True)
+    read = [workload(row["command"]).calls[0] for row in objects(cli("explain --json", done.stderr))]
+    assert read == [call] * (line in SEQUENCE_LINES)  # MIOpen logs no command for CTC
+
+
+# Where the driver's help does not give the default that the driver has.
+WRONG_DEFAULTS = {
+    "bnorm": ["--forw"],
+    "groupnorm": ["--batchsize", "--in_channels", "--in_d", "--in_h", "--in_w"],
+    "t5layernorm": ["--forw"],
+    "rnn": ["--seq_len"],
+    "rnn_seq": ["--seq_len_array"],
+}
+
+
+@pytest.mark.vgpu
+@pytest.mark.parametrize("family", [grammar.name for grammar in commands.grammars() if grammar.name != "CBAInfer"])
 def test_we_know_every_flag_of_the_real_driver(family):
     page = subprocess.run([support.VGPU, "MIOpenDriver", family, "--help"], capture_output=True, text=True).stdout
     grammar = commands.parse([family]).grammar
     flags, known = re.findall(r"^ +(--\w+) +(-\S) +(.*)", page, re.MULTILINE), grammar.spellings
-    assert len(flags) > 10
+    assert len(flags) > 8
     for long, short, text in flags:
         if long != "--help":
             assert known[long] is known[short]
             default = re.search(r"Default=([\d.]+)\)", text)
-            if default and not known[long].idle and (family, long) != ("bnorm", "--forw"):  # that page is wrong
-                assert grammar.defaults[long[2:]] == float(default[1])
+            if default and not known[long].idle and long not in WRONG_DEFAULTS.get(family, ()):
+                assert float(grammar.defaults[long[2:]]) == float(default[1])

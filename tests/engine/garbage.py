@@ -66,7 +66,7 @@ if mi.asarray([1]).device.kind == "cpu" or "VGPU_ARCH" in os.environ:  # some hu
     resource.setrlimit(resource.RLIMIT_DATA, (1 << 30, 1 << 30))
 for name in CALLS:
     op, arrays, parameters = sample(name, mi.asarray)
-    parameters |= {"kind": "power", "alpha": 1, "beta": 1, "gamma": 2} if "kind" in parameters else {}
+    parameters |= {"kind": "power", "alpha": 1, "beta": 1, "gamma": 2} if name.startswith("activation") else {}
     sweep(name, op, **defaults(op) | arrays | parameters)
 
 x = mi.asarray(np.ones((3, 37), np.float32))

@@ -10,7 +10,7 @@ import control
 import numpy as np
 import pytest
 import torch
-from samples import CALLS, expected, sample
+from samples import CALLS, expected, flat, sample
 from support import GPU, assert_close, seeded, wide
 
 import miopen_py as mi
@@ -168,7 +168,7 @@ def test_a_deleted_plan_is_freed_at_once_with_its_memory():
 @pytest.mark.parametrize("name", CALLS)
 def test_a_cold_call_keeps_no_array_alive(name, cold):
     op, arrays, parameters = sample(name, mi.asarray)
-    references = [weakref.ref(array) for array in arrays.values()]
+    references = [weakref.ref(array) for array in flat(arrays)]
     gc.disable()
     try:
         op(**arrays, **parameters, backend="hip")

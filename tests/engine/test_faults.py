@@ -5,7 +5,7 @@ import re
 import control
 import numpy as np
 import pytest
-from samples import CALLS, HELPERS, expected, sample, several
+from samples import CALLS, HELPERS, expected, flat, sample, several
 from support import GPU, assert_close, python, to_device
 
 import miopen_py as mi
@@ -43,14 +43,14 @@ def test_one_failed_allocation_costs_nothing(backend, warm, cold):
 @pytest.mark.parametrize("name", CALLS)
 def test_a_failed_op_leaves_its_inputs_and_the_next_call_works(name, backend, cold):
     op, arrays, parameters = sample(name, mi.asarray)
-    before = {key: array.numpy() for key, array in arrays.items()}
+    before = [array.numpy() for array in flat(arrays)]
 
     def fails(error, **failures):
         memory.pool(GPU).trim()
         with control.failing(**failures), pytest.raises(error):
             op(**arrays, **parameters, backend=backend)
-        for key, array in arrays.items():
-            np.testing.assert_array_equal(array.numpy(), before[key], key)
+        for array, values in zip(flat(arrays), before, strict=True):
+            np.testing.assert_array_equal(array.numpy(), values)
 
     fails(MemoryError, allocations=99)
     op(**sample(name, mi.asarray)[1], **parameters, backend=backend)

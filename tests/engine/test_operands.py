@@ -2,12 +2,13 @@
 
 import contextlib
 import pickle
+import re
 
 import control
 import numpy as np
 import pytest
 import torch
-from samples import CALLS, expected, sample, several
+from samples import CALLS, each, expected, flat, sample, several
 from support import GPU, VIRTUAL, assert_close, seeded, to_device, wide
 
 import miopen_py as mi
@@ -79,14 +80,14 @@ def test_the_gaps_in_out_are_left_alone(backend):
 @EVERY_OP
 def test_broadcast_inputs(name, place):
     op, arrays, parameters = sample(name)
-    arrays = {key: np.broadcast_to(a[..., :1], a.shape) if a.ndim > 1 else a for key, a in arrays.items()}
-    wanted = op(**{key: array.copy() for key, array in arrays.items()}, **parameters, backend="reference")
-    results = op(**{key: place(a) for key, a in arrays.items()}, **parameters, backend="hip" if GPU else None)
+    arrays = each(lambda array: np.broadcast_to(array[..., :1], array.shape) if array.ndim > 1 else array, arrays)
+    wanted = op(**each(np.copy, arrays), **parameters, backend="reference")
+    results = op(**each(place, arrays), **parameters, backend="hip" if GPU else None)
     for result, value in zip(several(results), several(wanted), strict=True):
         assert_close(result, value, scale=max(np.abs(value).max(), 1))
 
 
-@EVERY_OP
+@pytest.mark.parametrize("name", [name for name, call in CALLS.items() if not call.op.integers])  # others: steps first
 def test_an_empty_batch(name, place, backend):
     op, arrays, parameters = sample(name)
     arrays = {key: place(array[:0] if key in ("x", "y", "dy", "residual") else array) for key, array in arrays.items()}
@@ -136,7 +137,8 @@ def over(array, shape, strides=None, offset=0):
 def test_a_bad_out(name, place, warm, cold):
     op, arrays, parameters = sample(name, place)
     good, *rest = (place(0 * result) for result in expected(name))
-    first, *others = arrays
+    names = [key for key, tensor in zip(CALLS[name].names, CALLS[name].tensors, strict=True) if tensor]
+    first = names[0]
     roomy = place(np.ones(1000, np.float32))
     arrays[first] = over(roomy, arrays[first].shape)
     parameters["backend"] = "hip" if GPU else None
@@ -147,16 +149,16 @@ def test_a_bad_out(name, place, warm, cold):
         (place(np.zeros(good.shape, np.float16)), mi.DTypeError, r"out\S* is float16, but must be float32"),
         (read_only(good), mi.ShapeError, r"out\S* is read-only"),
         (over(good, good.shape, [0] * good.ndim), mi.ShapeError, r"elements of out\S* share memory"),
-        (over(roomy, good.shape, offset=4), mi.ShapeError, rf"out\S* overlaps {first}"),
+        (over(roomy, good.shape, offset=1), mi.ShapeError, rf"out\S* overlaps {first}"),
     ]
     if GPU:
         elsewhere = mi.asarray(good) if isinstance(good, np.ndarray) else good.numpy()
         cases.append((elsewhere, mi.DeviceError, "operands must be on one device"))
     for out, error, words in cases:
-        with refused(error, words, out, *rest, *arrays.values()) as caught:
+        with refused(error, words, out, *rest, *flat(arrays)) as caught:
             op(**arrays, **parameters, out=(out, *rest))
         assert caught.value.hint
-        assert list(caught.value.operands)[: len(arrays)] == [first, *others]
+        assert list(caught.value.operands)[: len(names)] == names
     for out in ((good, *rest, good), (None, *rest)):
         with refused(mi.ShapeError, "out must be", good):
             op(**arrays, **parameters, out=out)
@@ -169,16 +171,20 @@ def test_a_bad_input_is_named(name, place, warm, cold):
     parameters |= {"out": tuple(place(0 * result) for result in expected(name)), "backend": "hip" if GPU else None}
     if warm:
         op(**arrays, **parameters)
-    for key, good in arrays.items():
+    call, given = CALLS[name], iter(flat(arrays))
+    every = [tensor and next(given) for tensor in call.tensors]
+    for index, (key, good) in enumerate(zip(map(re.escape, call.names), every, strict=True)):
+        if good is None:
+            continue
         cases = [
             (place(np.zeros(good.shape, np.int64)), mi.DTypeError, f"{key} is int64"),
             (np.zeros(good.shape, np.complex64), mi.DTypeError, f"{key}: .* not a data type"),
-            ([1.0], mi.DTypeError, f"{key}: expected an array, not list"),
+            ({1.0}, mi.DTypeError, f"{key}: expected an array, not set"),
             (place(np.zeros((1,) * 7, np.float32)), mi.ShapeError, None),
         ]
         for bad, error, words in cases:
-            with refused(error, words, *parameters["out"], *arrays.values()):
-                op(**arrays | {key: bad}, **parameters)
+            with refused(error, words, *parameters["out"], *flat(arrays)):
+                op(**call.by_operand([*every[:index], bad, *every[index + 1 :]]), **parameters)
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import control
 import numpy as np
 import pytest
 import torch
-from samples import CALLS, HELPERS, expected, sample, several
+from samples import CALLS, HELPERS, expected, flat, sample, several
 from support import GPU, assert_close, python, seeded, to_device, wide
 
 import miopen_py as mi
@@ -347,7 +347,7 @@ def test_launch_takes_the_addresses_of_inputs_outputs_and_workspace(name):
     plan = mi.plan(op, **arrays, **parameters)
     outs = [mi.asarray(np.full_like(result, np.nan)) for result in expected(name)]
     workspace = mi.DeviceArray.empty((plan.workspace_bytes,), "int8")
-    assert plan.launch(0, *(array.ptr for array in [*arrays.values(), *outs, workspace])) is None
+    assert plan.launch(0, *(array.ptr for array in [*flat(arrays), *outs, workspace])) is None
     for result, value in zip(outs, expected(name), strict=True):
         assert_close(result, value, 1e-4)
 

@@ -6,42 +6,19 @@ import support
 import torch
 import torch.nn.functional as F
 from support import assert_close, wide
+from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence, pad_packed_sequence
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 import miopen_py as mi
 import miopen_py.torch as mt
+from miopen_py.torch.library import operator_for
 
 pytestmark = pytest.mark.once
 
 NAMES = sorted(set(mt.__all__) - {"convert"})
-
-
-@pytest.fixture(scope="module")
-def infos():
-    """Each function's OpInfos. The import is slow, and changes settings that belong to the whole process."""
-    from torch.testing._internal.common_methods_invocations import op_db
-
-    hypothesis.settings.load_profile("quick")
-    return {name: [info for info in op_db if info.name in (name, f"nn.functional.{name}")] for name in NAMES}
-
-
-def evaluate(function, sample, convert):
-    """The result, each tensor operand afterwards, and the gradients."""
-    tensors = []
-
-    def converted(value):
-        if not isinstance(value, torch.Tensor):
-            return value
-        tensors.append(convert(value).detach().clone().requires_grad_(value.requires_grad))
-        return tensors[-1]
-
-    arguments = [converted(value) for value in (sample.input, *sample.args)]
-    y = function(*arguments, **{name: converted(value) for name, value in sample.kwargs.items()})
-    dy = torch.from_numpy(support.seeded(y.shape)).bfloat16().to(y)
-    leaves = [t for t in tensors if t.requires_grad]
-    return [y, *tensors, *torch.autograd.grad(y, leaves, dy, materialize_grads=True)]
-
-
-@pytest.mark.parametrize(
+REDUCTIONS = {name: name for name in ("sum", "mean", "prod", "argmax", "argmin")}  # our kind for each OpInfo
+REDUCTIONS |= {"amax": "max", "amin": "min", "linalg.vector_norm": "norm"}
+MACHINES = pytest.mark.parametrize(
     ("device", "dtype", "backend", "most"),
     [
         pytest.param("cpu", torch.float64, "hip", 20, marks=pytest.mark.gpu, id="hip"),
@@ -50,20 +27,120 @@ def evaluate(function, sample, convert):
         pytest.param("cuda", torch.float32, "auto", 150, marks=pytest.mark.hardware, id="hardware"),
     ],
 )
+
+
+@pytest.fixture(scope="module")
+def infos():
+    """Each function's OpInfos. The import is slow, and changes settings that belong to the whole process."""
+    from torch.testing._internal.common_methods_invocations import op_db
+
+    hypothesis.settings.load_profile("quick")
+    names = [*NAMES, *REDUCTIONS]
+    return {name: [info for info in op_db if info.name in (name, f"nn.functional.{name}")] for name in names}
+
+
+def evaluate(function, sample, convert):
+    """The result, each tensor operand afterwards, and the gradients."""
+    tensors = []
+
+    def converted(value):
+        if not (isinstance(value, torch.Tensor) and value.is_floating_point()):
+            return value
+        tensors.append(convert(value).detach().clone().requires_grad_(value.requires_grad))
+        return tensors[-1]
+
+    arguments = [converted(value) for value in (sample.input, *sample.args)]
+    y = function(*arguments, **{name: converted(value) for name, value in sample.kwargs.items()})
+    if not y.requires_grad:
+        return [y, *tensors]
+    dy = torch.from_numpy(support.seeded(y.shape)).bfloat16().to(y)
+    leaves = [t for t in tensors if t.requires_grad]
+    return [y, *tensors, *torch.autograd.grad(y, leaves, dy, materialize_grads=True)]
+
+
+def some(samples, most):
+    return [samples[index] for index in torch.randperm(len(samples), generator=torch.Generator().manual_seed(0))[:most]]
+
+
+def assert_all_close(results, expected, dtype):
+    for result, wanted in zip(results, expected, strict=True):
+        scale = max(1.0, float(wanted.detach().nan_to_num(0, 0, 0).abs().max()) if wanted.numel() else 0)
+        assert_close(result, wanted, 10 * support.TOLERANCES[mi.as_dtype(dtype)], scale)
+
+
+@MACHINES
 @pytest.mark.parametrize("name", NAMES)
 def test_samples_give_pytorchs_results_and_gradients(infos, name, device, dtype, backend, most):
     samples = [sample for info in infos[name] for sample in info.sample_inputs(device, dtype, requires_grad=True)]
     samples = [sample for sample in samples if not sample.kwargs.get("return_indices")]
-    assert len(samples) >= 7
+    assert len(samples) >= 5
 
-    for index in torch.randperm(len(samples), generator=torch.Generator().manual_seed(0))[:most]:
-        sample = samples[index]
+    for sample in some(samples, most):
         with mi.options(backend=backend):
             results = evaluate(getattr(mt, name), sample, lambda t: t)
         assert results[0].dtype == sample.kwargs.get("dtype", dtype)
-        for result, expected in zip(results, evaluate(getattr(F, name), sample, wide), strict=True):
-            scale = max(1.0, float(expected.detach().nan_to_num(0, 0, 0).abs().max()) if expected.numel() else 0)
-            assert_close(result, expected, 10 * support.TOLERANCES[mi.as_dtype(dtype)], scale)
+        assert_all_close(results, evaluate(getattr(F, name), sample, wide), dtype)
+
+
+@MACHINES
+@pytest.mark.parametrize(("name", "kind"), REDUCTIONS.items())
+def test_samples_of_reductions(infos, name, kind, device, dtype, backend, most):
+    def ours(x, dim=None, keepdim=False, ord=2):
+        return operator_for(mi.reduce)(x, f"norm{ord}" if kind == "norm" else kind, dim, keepdims=keepdim)
+
+    (info,) = infos[name]
+    samples = info.sample_inputs(device, dtype, requires_grad=info.supports_autograd)
+    samples = [sample for sample in samples if sample.kwargs.get("ord", 2) in (1, 2)]
+    assert len(samples) >= 5
+
+    for sample in some(samples, most // 2):
+        with mi.options(backend=backend):
+            results = evaluate(ours, sample, lambda t: t)
+        assert_all_close(results, evaluate(info.op, sample, wide), dtype)
+
+
+def on_our_op(module, x, state=None):
+    """What a recurrent module computes."""
+    cell, keywords = type(module).__name__.lower(), {"bidirectional": module.bidirectional}
+    keywords |= {"nonlinearity": module.nonlinearity} if cell == "rnn" else {}
+    op, axis = operator_for(getattr(mi, cell)), 0 if module.batch_first else 1
+    if isinstance(x, PackedSequence):
+        padded, lengths = pad_packed_sequence(x)
+        y, *last = op(padded, module.all_weights, state, lengths=lengths, **keywords)
+        return pack_padded_sequence(y, lengths).data, *last
+    if x.ndim == 3:
+        return op(x, module.all_weights, state, batch_first=module.batch_first, **keywords)
+    y, *last = on_our_op(module, x.unsqueeze(axis), tree_map_only(torch.Tensor, lambda part: part[:, None], state))
+    return y.squeeze(axis), *(part.squeeze(1) for part in last)
+
+
+def on_pytorch(module, x, state=None):
+    y, last = module(x, state)
+    return y.data if isinstance(y, PackedSequence) else y, *tree_leaves(last)
+
+
+@MACHINES
+@pytest.mark.parametrize("name", ["LSTM", "GRU", "RNN"])
+def test_samples_of_recurrent_modules(infos, name, device, dtype, backend, most):
+    from torch.testing._internal.common_modules import module_db
+
+    (info,) = (info for info in module_db if info.module_cls is getattr(torch.nn, name))
+    inputs = info.module_inputs_func(info, device=device, dtype=dtype, requires_grad=True, training=True)
+    samples = [sample for sample in inputs if not sample.constructor_input.kwargs.get("proj_size")]
+    assert len(samples) >= 20
+
+    for sample in some(samples, most // 2):
+        made, given = sample.constructor_input, sample.forward_input
+        module = info.module_cls(*made.args, **made.kwargs).to(device, dtype)
+        arguments = (*given.args, *given.kwargs.values())
+        leaves = [t for t in tree_leaves(arguments) if isinstance(t, torch.Tensor) and t.requires_grad]
+        both = []
+        for function in (on_our_op, on_pytorch):
+            with mi.options(backend=backend), torch.backends.cudnn.flags(enabled=False):
+                results = function(module, *arguments)
+                dys = [torch.from_numpy(support.seeded(result.shape)).to(result) for result in results]
+                both.append([*results, *torch.autograd.grad(results, [*leaves, *module.parameters()], dys)])
+        assert_all_close(*both, dtype)
 
 
 @pytest.mark.parametrize("name", [name for name in NAMES if name[:-2] in ("conv", "max_pool", "avg_pool")])

@@ -11,6 +11,8 @@ import torch.nn.functional as F
 from support import FLOATS, wide
 
 import miopen_py as mi
+from miopen_py.ops.recurrent.problem import weight_shapes
+from miopen_py.ops.reduce.problem import KINDS
 
 DATA = ["normal"] * 3 + ["positive", "large mean", "wide", "near overflow", "infinite"]
 AWKWARD_CHANNELS = [6, 10, 12, 14, 18, 20, 22, 30]
@@ -215,7 +217,107 @@ def activation(draw):
     )
 
 
-FAMILIES = [convolution] * 4 + [softmax, batch_norm, pooling, activation]
+def norm(draw):
+    kind, dtype = draw.choice(["layer", "rms", "group", "instance"]), draw.choice(FLOATS)
+    shape, is_forward = (
+        [draw.length(), draw.channels(), *(draw.length() for _ in range(draw.randint(0, 3)))],
+        draw.flag(),
+    )
+    shape += [3] if kind == "instance" and np.prod(shape[2:]) == 1 else []
+    features, eps = (tuple(shape[draw.randrange(len(shape)) :]) if kind in ("layer", "rms") else shape[1:2]), 0.1
+    groups = draw.choice([count for count in range(1, shape[1] + 1) if shape[1] % count == 0])
+    between = {"group": [groups], "instance": []}.get(kind, [features])
+    fused = {"activation": "silu"} if kind == "group" and draw.flag() else {}
+    hard_dy = not is_forward and draw.data != "large mean"
+    x, dy = draw.array(shape, dtype, hard=not hard_dy), draw.array(shape, dtype, hard=hard_dy)
+    kept = "float32" if "16" in dtype and draw.flag() else dtype
+    weight, bias = (draw.array(features, kept) if draw.random() < 0.8 else None for _ in range(2))
+    bias = None if kind == "rms" else bias
+
+    def function(x, weight, bias):
+        if kind == "rms":
+            return F.rms_norm(x, features, weight, eps)
+        if kind == "layer":
+            return F.layer_norm(x, features, weight, bias, eps)
+        sets = x.reshape(shape[0] * (groups if kind == "group" else shape[1]), -1)
+        spread = (-1, *[1] * (len(shape) - 2))  # F.group_norm itself loses digits at a large mean, in float64 too
+        y = F.layer_norm(sets, sets.shape[1:], eps=eps).reshape(shape) * weight.view(spread) + bias.view(spread)
+        return F.silu(y) if fused else y
+
+    parameters = np.ones(features) if weight is None else weight, np.zeros(features) if bias is None else bias
+    y, *gradients = oracles.with_gradients(function, [x, *parameters], dy)
+    size, keywords = 100 if draw.data == "large mean" and dtype == "float64" else 1, {"eps": eps, **fused}
+    if is_forward:
+        arguments = (x, *between, weight, *[bias] * (kind != "rms"))
+        return Case(getattr(mi, f"{kind}_norm"), arguments, keywords, y, size)
+    arguments, expected = (dy, x, *between, weight, *[bias] * (kind == "group")), gradients[: 2 if kind == "rms" else 3]
+    return Case(getattr(mi, f"{kind}_norm_backward"), arguments, keywords, tuple(expected), 10 * size * largest(dy))
+
+
+def reduction(draw):
+    shape, dtype, kind = [draw.length() for _ in range(draw.randint(0, 5))], draw.choice(FLOATS), draw.choice(KINDS)
+    axis = tuple(index for index in range(-len(shape), 0) if draw.flag()) or None
+    x, keywords = draw.array(shape, dtype, hard=kind != "prod"), {"keepdims": draw.flag()}
+    if kind == "prod":  # whose partial products would overflow in an order of their own
+        x = np.asarray(np.sign(x) * (1 + x / np.sqrt(4 * x.size)), dtype)
+
+    def function(x):
+        return oracles.reduce(x, kind, axis, **keywords)
+
+    y = function(exact(x))
+    if kind.startswith("arg") or draw.flag():
+        return Case(mi.reduce, (x, kind, axis), keywords, y, largest(x) * (x.size / y.numel()) ** 0.5)
+    dy = draw.array(y.shape, dtype)
+    return Case(mi.reduce_backward, (dy, x, kind, axis), keywords, gradient(function, x, dy), 0.0)
+
+
+def recurrent(draw):
+    cell, dtype = draw.choice(["lstm", "lstm", "gru", "tanh", "relu"]), draw.choice(FLOATS)
+    steps, batch, width, hidden = draw.choice([1, 2, 5]), draw.length(), draw.channels(), draw.channels()
+    layers, directions, has_bias = draw.choice([1, 2, 3]), draw.choice([1, 2]), draw.flag()
+    lengths = [draw.randint(1, steps) for _ in range(batch)] if draw.flag() else None
+    keywords = {"bidirectional": directions == 2, "batch_first": draw.flag(), "lengths": lengths}
+    is_forward = draw.flag() or (cell == "relu" and "16" in dtype)  # where rounding moves values across the kink
+    draw.data = "normal" if draw.data != "positive" else draw.data  # saturated gates are test_recurrent.py's
+
+    def weight(shape):
+        return np.asarray(draw.array(shape, "float64") / (2 * max(shape[-1], 4) ** 0.5), dtype)
+
+    def state():
+        shape = layers * directions, batch, hidden
+        return [draw.array(shape, dtype) for _ in range(1 + (cell == "lstm"))] if draw.flag() else None
+
+    widths = [width] * directions + [directions * hidden] * directions * (layers - 1)
+    weights = [list(map(weight, weight_shapes(cell, inputs, hidden, has_bias))) for inputs in widths]
+    leading, states = (batch, steps) if keywords["batch_first"] else (steps, batch), [state(), state()]
+    x, dy = draw.array((*leading, width), dtype), draw.array((*leading, directions * hidden), dtype)
+    results, gradients = oracles.recurrent(cell, x, weights, states[0], dy, states[1], **keywords)
+    name = cell if cell in ("lstm", "gru") else "rnn"
+    keywords |= {"nonlinearity": cell} if name == "rnn" else {}
+    first, dlast = states if cell == "lstm" else (parts and parts[0] for parts in states)
+    if is_forward:
+        return Case(getattr(mi, name), (x, weights, first), keywords, results, 2.0)
+    return Case(getattr(mi, f"{name}_backward"), (dy, x, weights, first, dlast), keywords, gradients, 2 * largest(dy))
+
+
+def ctc(draw):
+    steps, batch, classes, dtype = draw.length(), draw.choice([1, 2, 5]), draw.length() + 1, draw.choice(FLOATS)
+    blank, most = draw.randrange(classes), draw.randint(1, steps // 2 + 1)
+    input_lengths = [draw.choice([steps, draw.randint(1, steps)]) for _ in range(batch)]
+    target_lengths = [draw.choice([most, draw.randint(0, most)]) for _ in range(batch)]
+    targets = [list(draw.each(most, *(label for label in range(classes) if label != blank))) for _ in range(batch)]
+    if draw.flag():
+        targets = [label for row, length in zip(targets, target_lengths, strict=True) for label in row[:length]]
+    logits = draw.array((steps, batch, classes), dtype, hard=draw.data == "wide")
+    log_probs, dy = wide(logits).log_softmax(2).numpy().astype(dtype), draw.array((batch,), dtype)
+    arguments = (log_probs, targets, input_lengths, target_lengths)
+    y, dx = oracles.ctc(*arguments, dy, blank)
+    if draw.flag():
+        return Case(mi.ctc_loss, arguments, {"blank": blank}, y)
+    return Case(mi.ctc_loss_backward, (dy, *arguments), {"blank": blank}, dx, largest(dy))
+
+
+FAMILIES = [convolution] * 4 + [softmax, batch_norm, pooling, activation, norm, reduction, recurrent, ctc]
 
 
 def draw_case(case):

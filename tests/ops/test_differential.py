@@ -18,6 +18,7 @@ from miopen_py.family import call_of
 pytestmark = pytest.mark.once
 
 LEAST_SHARES = {"convolution": 0.1, "softmax": 0.2, "batch_norm": 0.15, "pooling": 0.1, "activation": 0.2}
+LEAST_SHARES |= {"norm": 0.02, "recurrent": 0.1}
 
 
 def pytest_generate_tests(metafunc):
@@ -29,6 +30,8 @@ def is_known_to_be_inexact(problem, kernel):
     """Only a caller who asks for MIOpen by name gets such a kernel, and it is right only on easy data."""
 
     def described(value):
+        if isinstance(value, list):
+            return [described(item) for item in value]
         return mi.TensorDescriptor.from_array(value) if isinstance(value, np.ndarray) else value
 
     keywords = {name: described(value) for name, value in problem.keywords.items()}
@@ -40,7 +43,7 @@ def assert_right(result, expected, tolerance, scale, is_sum):
     """With no `scale`, each element is held to its own size. Sums may put NaN and infinity for one another."""
     got, want = wide(result).numpy(), wide(expected).numpy()
     assert got.shape == want.shape
-    if mi.as_dtype(result.dtype) == "int32":
+    if "int" in mi.as_dtype(result.dtype):
         return np.testing.assert_array_equal(got, want)
     info = ml_dtypes.finfo(str(result.dtype))
     tiny = float(info.smallest_subnormal if info.dtype == np.float16 else info.tiny)
@@ -60,7 +63,7 @@ def test_backends_agree_with_pytorch(case):
     problem, data = draw_case(case)
     op, arguments, keywords, expected, scale = problem
     print(op.__name__, data, [f"{a.dtype}{a.shape}" if hasattr(a, "dtype") else a for a in arguments], keywords)
-    is_sum = "conv" in op.__name__ or "batch_norm_" in op.__name__ or op is mi.softmax_backward
+    is_sum = "conv" in op.__name__ or ("norm" in op.__name__ and op is not mi.batch_norm) or op is mi.softmax_backward
     for backend in [*BACKENDS, "auto"]:
         try:
             plan = mi.plan(op, *arguments, backend=backend, **keywords)

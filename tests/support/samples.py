@@ -1,5 +1,6 @@
 """Each family's examples with data, for tests of what all ops share. It imports no framework."""
 
+import itertools
 import os
 
 import numpy as np
@@ -11,20 +12,35 @@ HELPERS = os.pathsep.join(os.path.join(os.path.dirname(__file__), name) for name
 CALLS = {call.op.name: call for call in samples.of_every_family("examples", samples.Style(mi.DType.float32))}
 
 
+def flat(arrays):
+    """The arrays in an op's arguments by name, with lists laid flat."""
+    return flatten_lists(list(arrays.values()))
+
+
+def flatten_lists(item):
+    return [array for inner in item for array in flatten_lists(inner)] if isinstance(item, list | tuple) else [item]
+
+
+def each(function, item):
+    """Apply a function to each array of an operand, or of a dictionary of them."""
+    if isinstance(item, dict):
+        return {key: each(function, value) for key, value in item.items()}
+    return [each(function, inner) for inner in item] if isinstance(item, list | tuple) else function(item)
+
+
 def sample(name, place=lambda array: array):
     """The op, its arrays by name, each passed through `place`, and those other arguments that are not defaults."""
-    call = CALLS[name]
-    shapes = {key: tensor.shape for key, tensor in zip(call.names, call.tensors, strict=True) if tensor}
-    arrays = {
-        key: place(np.random.default_rng(seed).uniform(0.5, 1.5, shape).astype(np.float32))
-        for seed, (key, shape) in enumerate(shapes.items())
-    }
+    call, seeds = CALLS[name], itertools.count()
+
+    def values(operand, tensor):
+        low, high = call.problem.value_range(operand.name) or (0.5, 1.5)
+        return place(np.random.default_rng(next(seeds)).uniform(low, high, tensor.shape).astype(np.float32))
+
+    made = [tensor and values(operand, tensor) for operand, tensor in zip(call.operands, call.tensors, strict=True)]
+    arrays = {key: item for key, item in call.by_operand(made).items() if item is not None}
     defaults = {key: parameter.default for key, parameter in call.op.signature.parameters.items()}
-    return (
-        call.op.function,
-        arrays,
-        {k: value for k, value in call.named_parameters.items() if value != defaults.get(k)},
-    )
+    others = call.named_parameters | call.named_integers
+    return call.op.function, arrays, {key: value for key, value in others.items() if value != defaults.get(key)}
 
 
 def several(results):

@@ -24,7 +24,7 @@ BACKENDS = ["miopen"] * AMD + ["hip"] * (GPU is not None) + ["reference"]
 
 FLOATS = ["float32", "float16", "bfloat16", "float64"]
 # The largest error allowed, as a share of the largest expected value.
-TOLERANCES = {"float64": 1e-12, "float32": 2e-5, "float16": 3e-3, "bfloat16": 2e-2, "int32": 0}
+TOLERANCES = {"float64": 1e-12, "float32": 2e-5, "float16": 3e-3, "bfloat16": 2e-2, "int32": 0, "int64": 0}
 
 
 @functools.cache
@@ -80,6 +80,8 @@ def run(op, *arguments, backend, ran_on=None, kernel=None, **keywords):
     """
 
     def moved(value):
+        if isinstance(value, list):
+            return [moved(item) for item in value]
         return to_device(value) if isinstance(value, np.ndarray) else value
 
     arguments, keywords = [moved(a) for a in arguments], {name: moved(value) for name, value in keywords.items()}

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from ...dtypes import accumulator
 from ...family import Context, Route, Runner
 from ...layouts import ceil_div, power_of_two, round_up
 from ...runtime import GPU, kernels
-from .problem import BatchNorm, accumulator
+from .problem import BatchNorm
 
 THREADS = 256
 SUMS_BYTES = 16

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ...descriptors.tensor import TensorDescriptor, is_channels_last, packed_like
-from ...dtypes import FLOATS, DType
+from ...dtypes import FLOATS, DType, accumulator
 from ...errors import ShapeError
 from ...family import Problem, Shaped, require_dtype, require_like
 
@@ -69,10 +69,6 @@ class BatchNorm(Problem):
             dy, _, scale, _, inv_std = largest
             return dy * max(scale * inv_std, 1.0)
         return max(largest[1:3])
-
-
-def accumulator(dtype: DType) -> DType:
-    return DType.float64 if dtype == DType.float64 else DType.float32
 
 
 def inference(

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from ...descriptors import TensorDescriptor
+from ...dtypes import accumulator
 from ...family import Call, call_of
 from ...family.samples import Style
 from ...runtime import GPU
@@ -10,7 +11,7 @@ from . import batch_norm, batch_norm_backward, batch_norm_training, hip, problem
 
 
 def _all_three(x: TensorDescriptor) -> Iterator[Call]:
-    vector = TensorDescriptor(x.shape[1:2], problem.accumulator(x.dtype))
+    vector = TensorDescriptor(x.shape[1:2], accumulator(x.dtype))
     yield call_of(batch_norm, x, vector, vector, vector, vector)
     yield call_of(batch_norm_training, x, vector, vector, vector, vector)
     yield call_of(batch_norm_backward, x, x, vector, vector, vector)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from ...dtypes import DType
 from ...family import Context, Route, Runner
+from ..reduce import hip as reductions
 from . import depthwise, form, plain, tiling, trial
 from .igemm import Igemm
 from .problem import BiasGradient, Convolution
@@ -15,7 +16,7 @@ MAX_FLOPS_TO_TIME_PLAIN = 10**9
 
 def routes(problem: Convolution | BiasGradient, context: Context) -> Iterator[Route]:
     if isinstance(problem, BiasGradient):
-        yield plain.bias_gradient(problem, context.device)
+        yield reductions.forward(problem, context.device)
     elif context.searching and problem.flops > MAX_FLOPS_TO_TIME_PLAIN:
         yield from list(_fast_routes(problem, context)) or [plain.route(problem, context.device)]
     elif problem.channels_last or problem.flops >= MIN_FLOPS_TO_TRANSPOSE:

@@ -111,8 +111,8 @@ def _fused(finder: Finder) -> Runner:
 
 
 def _bias_gradient(problem: BiasGradient, context: Context) -> Runner:
-    batch, channels, *spatial = problem.dy.shape
-    dy = TensorDescriptor((batch, channels, 1, math.prod(spatial)), problem.dy.dtype).native
-    db = TensorDescriptor((1, channels, 1, 1), problem.dy.dtype).native
+    batch, channels, *spatial = problem.x.shape
+    dy = TensorDescriptor((batch, channels, 1, math.prod(spatial)), problem.x.dtype).native
+    db = TensorDescriptor((1, channels, 1, 1), problem.x.dtype).native
     call = c_call(context.handle, "miopenConvolutionBackwardBias")
     return lambda stream, source, out: call(stream, ONE, dy, void(source), ZERO, db, void(out))

@@ -1,14 +1,13 @@
-"""The simple kernels: the plain convolution, the epilogue on its own, and sums by channel."""
+"""The simple kernels: the plain convolution, the epilogue on its own, and the sum of a split convolution's parts."""
 
-import math
 from typing import Any
 
 from ...descriptors.tensor import TensorDescriptor
-from ...dtypes import HALVES, DType
+from ...dtypes import accumulator
 from ...family import Route, Runner, Tensors
 from ...layouts import INT_MAX, ceil_div, power_of_two
 from ...runtime import GPU, kernels
-from .problem import ROLES, WEIGHTS, BiasGradient, Convolution
+from .problem import ROLES, WEIGHTS, Convolution
 
 THREADS = 256
 MOST_PARTS_FOR_ONE_THREAD = 32
@@ -28,11 +27,6 @@ def index_type(problem: Convolution, device: GPU) -> str:
     """For an offset in either factor. AMD's buffer loads count bytes."""
     largest = max(tensor.nbytes if device.kind == "rocm" else tensor.size for tensor in problem.inputs[:2] if tensor)
     return "i64" if largest > INT_MAX else "u32"
-
-
-def total_dtype(dtype: DType) -> DType:
-    """What sums of this type are kept in."""
-    return DType.float32 if dtype in HALVES else DType.int32 if dtype == DType.int8 else dtype
 
 
 def route(problem: Convolution, device: GPU, inputs: Tensors = ()) -> Route:
@@ -74,7 +68,7 @@ def _convolution(problem: Convolution, device: GPU, tensors: Any) -> Runner:
 def epilogue(problem: Convolution, device: GPU, out: TensorDescriptor, parts: int = 0) -> kernels.Launch:
     """`finish(stream, bias, residual, out, parts)`. With no parts, it works in place."""
     channels, inner = out.shape[1], out.strides[1]
-    width = 16 // (total_dtype(out.dtype) if parts else out.dtype).itemsize
+    width = 16 // (accumulator(out.dtype) if parts else out.dtype).itemsize
     width = 1 if (out.size if not problem.bias else inner if inner > 1 else channels) % width else width
     source, blocks = variant(problem, "epilogue.hip", WIDTH=width), ceil_div(out.size, width * THREADS)
     shape = {"count": out.size, "channels": channels, "inner": inner, "activation": activation(problem)}
@@ -94,44 +88,16 @@ def finished(launch: kernels.Launch, problem: Convolution, device: GPU, out: Any
     return run
 
 
-def sums(
-    device: GPU, source: DType, target: DType, outer: int, channels: int, inner: int = 1, parts: int = 1
-) -> kernels.Launch:
-    """`add(stream, from, to)`, from (outer, channels, inner) to (parts, channels)."""
-    width = _width(outer, channels, inner)
-    shape = {"outer": outer, "channels": channels, "inner": inner, "parts": parts, "width": width}
-    source_file = kernels.source(__file__, "sums.hip", FROM=source, TO=target)
-    return kernels.bind(device, source_file, "channel_sums", ceil_div(channels, width) * parts, THREADS, **shape)
-
-
-def _width(outer: int, channels: int, inner: int) -> int:
-    return 1 if inner > 1 else min(power_of_two(channels), max(THREADS // power_of_two(ceil_div(outer, 16)), 32))
-
-
-def bias_gradient(problem: BiasGradient, device: GPU) -> Route:
-    dy, result = problem.dy, problem.outputs[0]
-    channels = dy.shape[1]
-    inner = 1 if problem.channels_last else math.prod(dy.shape[2:])
-    outer = dy.size // (channels * inner)
-    width = _width(outer, channels, inner)
-    parts = min(ceil_div(outer * inner * width, 32 * THREADS), ceil_div(16 * device.multiprocessors * width, channels))
-    if parts == 1:
-        return Route("channel_sums", lambda: sums(device, dy.dtype, result.dtype, outer, channels, inner))
-
-    def build() -> Runner:
-        first = sums(device, dy.dtype, total_dtype(dy.dtype), outer, channels, inner, parts)
-        return summed(lambda stream, dy, out, workspace: first(stream, dy, workspace), device, result, parts)
-
-    return Route("channel_sums", build, parts_bytes(result, parts))
-
-
 def parts_bytes(result: TensorDescriptor, parts: int) -> int:
-    return parts * result.size * total_dtype(result.dtype).itemsize
+    return parts * result.size * accumulator(result.dtype).itemsize
 
 
 def summed(launch: kernels.Launch, device: GPU, result: TensorDescriptor, parts: int) -> Runner:
     """Follow a launch that leaves `parts` partial results in the workspace with one that adds them, in order."""
-    add = sums(device, total_dtype(result.dtype), result.dtype, parts, result.size)
+    width = min(power_of_two(result.size), max(THREADS // power_of_two(ceil_div(parts, 16)), 32))
+    source = kernels.source(__file__, "sums.hip", FROM=accumulator(result.dtype), TO=result.dtype)
+    shape = {"parts": parts, "count": result.size, "width": width}
+    add = kernels.bind(device, source, "conv_sums", ceil_div(result.size, width), THREADS, **shape)
 
     def run(stream: int, *pointers: int) -> None:
         launch(stream, *pointers)

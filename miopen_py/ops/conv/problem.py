@@ -16,6 +16,7 @@ from ...dtypes import FLOATS, DType
 from ...errors import DTypeError, ShapeError
 from ...family import Problem, Runner, integer, integers, per_axis, require_dtype, require_like
 from ...layouts import MAX_AXES, Ints, ceil_div
+from ..reduce.problem import Reduction
 from . import shapes
 
 FORWARD, DATA, WEIGHTS = "forward", "data", "weights"
@@ -118,24 +119,12 @@ class Convolution(Problem):
 
 
 @dataclass(frozen=True)
-class BiasGradient(Problem):
+class BiasGradient(Reduction):
     channels_last: bool
 
     @property
-    def dy(self) -> TensorDescriptor:
-        assert self.inputs[0]
-        return self.inputs[0]
-
-    @property
     def is_empty(self) -> bool:
-        return self.dy.size == 0
-
-    @property
-    def flops(self) -> int:
-        return self.dy.size
-
-    def magnitude(self, *largest: float) -> float:
-        return largest[0]
+        return self.x.size == 0
 
 
 def forward(
@@ -221,7 +210,7 @@ def backward_bias(dy: TensorDescriptor) -> BiasGradient:
         raise ShapeError(f"dy must have a batch axis and a channel axis, but has {dy.ndim} axes")
     last = is_channels_last(dy)
     result = TensorDescriptor(dy.shape[1:2], shapes.result_dtype(dy.dtype))
-    return BiasGradient((laid_out(dy, last),), (result,), last)
+    return BiasGradient((laid_out(dy, last),), (result,), "sum", (0, *range(2, dy.ndim)), last)
 
 
 def _gradient(

@@ -105,7 +105,7 @@ BIAS_RULES = [
         id="conv-bias-dtype",
         message="MIOpen's bias gradient has no float64 or integer form",
         effect="declines",
-        applies=_for_bias(lambda problem: problem.dy.dtype not in (DType.float32, *HALVES)),
+        applies=_for_bias(lambda problem: problem.x.dtype not in (DType.float32, *HALVES)),
     ),
     Rule(
         id="conv-bias-channels-last",
@@ -117,7 +117,7 @@ BIAS_RULES = [
     tensor_rules.no_bfloat16(
         "conv-bias",
         "bias gradient",
-        applies=_for_bias(lambda problem: problem.dy.dtype == DType.bfloat16 and _lacks_bias_gradient(DType.bfloat16)),
+        applies=_for_bias(lambda problem: problem.x.dtype == DType.bfloat16 and _lacks_bias_gradient(DType.bfloat16)),
         witness=Witness(call_of(conv_backward_bias, TensorDescriptor((2, 4, 3, 3), "bfloat16"))),
     ),
 ]

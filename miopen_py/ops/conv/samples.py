@@ -94,7 +94,7 @@ def variants() -> Iterator[Call]:
     yield call_of(
         conv1d, TensorDescriptor((1, 2, 9), "float64"), TensorDescriptor((2, 2, 3), "float64"), activation="gelu"
     )
-    yield call_of(conv_backward_bias, TensorDescriptor((2, 3, 4), "bfloat16"))
+    yield call_of(conv_backward_bias, TensorDescriptor((2, 3, 4), "int8"))
 
 
 def bind_corrections(device: GPU) -> None:

@@ -1,0 +1,61 @@
+"""MIOpen's faults in CTC."""
+
+import itertools
+import math
+from collections.abc import Sequence
+
+from ...descriptors import TensorDescriptor
+from ...dtypes import DType
+from ...family import Call, Case, Rule, Witness, call_of
+from ...layouts import Ints
+from . import ctc_loss
+
+
+def has_odd_target(labels: Sequence[Ints], input_lengths: Ints) -> bool:
+    """Whether a target is empty, or has no alignment: each repeated label takes a step for a blank too."""
+    return any(
+        not 0 < len(target) + sum(a == b for a, b in itertools.pairwise(target)) <= steps
+        for target, steps in zip(labels, input_lengths, strict=True)
+    )
+
+
+def _applies_to_odd_target(case: Case) -> bool:
+    targets, input_lengths, target_lengths = case.call.scalars
+    return has_odd_target(case.problem.labels(targets, target_lengths), input_lengths)
+
+
+def _call(dtype: str = "float32") -> Call:
+    return call_of(ctc_loss, TensorDescriptor((6, 2, 4), dtype), [[1, 2], [3, 3]], [6, 5], [2, 2])
+
+
+ODD_TARGET = Rule(
+    id="ctc-odd-target",
+    message="MIOpen refuses a target that is too long for its steps, and reads out of bounds for an empty one",
+    effect="wrong",
+    applies=_applies_to_odd_target,
+)
+
+RULES = [
+    Rule(
+        id="ctc-dtype",
+        message="MIOpen's CTC works only in float32: it refuses most other types, and fails to compile float16",
+        effect="declines",
+        applies=lambda case: case.problem.dtype != DType.float32,
+        code="dtype",
+        witness=Witness(_call("bfloat16")),
+    ),
+    ODD_TARGET,
+    Rule(
+        id="ctc-impossible-classes",
+        message="MIOpen takes a log-probability of -inf for -1e20, and its gradient overflows below about -88",
+        effect="inexact",
+        code=None,
+        witness=Witness(_call(), {"log_probs": -math.inf}),
+    ),
+    Rule(
+        id="ctc-compiles-each-batch",
+        message="MIOpen compiles its CTC kernel anew for each shape and each count of labels, and waits for the GPU",
+        effect="slow",
+        code=None,
+    ),
+]

@@ -1,0 +1,173 @@
+// Group and instance norm. In either layout, one channel of one image is a line of lines.h, and is line n * C + c.
+// Macros: those of lines.h; T and P, the types of the data and the parameters; ACTIVATION; and BACKWARD.
+//
+// Blocks sum pieces of lines, so that one image fills the GPU. A small launch turns each group's sums into coefficients
+// for its lines, and a third launch applies those. The gradient does the first two steps twice: for x, and then for dy.
+#include "activation.h"
+#include "lines.h"
+
+typedef Wide<T> F;
+
+struct Groups {
+  Lines lines;
+  i64 count, channels, size;  // the groups in the batch; and the channels of an image, and of a group
+  Activation activation;
+  int team;  // in the small launches: the threads on one group or channel
+};
+
+// The rows of the table of coefficients, which has a column for each line. With d = x - MEAN:
+//   the normalized value is (d - REST) * INV_STD, where REST is what rounding took from MEAN
+//   the activation's input is d * GAIN + OFFSET
+//   dx is g * GAIN - d * SLOPE - BASE, where g is the gradient of that input
+enum { MEAN, GAIN, OFFSET, SLOPE, BASE, REST, INV_STD };
+
+DEVICE i64 entry(int row, i64 line, const Groups& a) { return row * a.count * a.size + line; }
+
+struct Coefficients {
+  static constexpr int RUN = smaller<int>(LINES, 16 / sizeof(F));
+  Pack<F, RUN> packs[LINES / RUN];
+
+  DEVICE Coefficients(const F* table, int row, const Walk& walk, const Groups& a) {
+    UNROLL for (int p = 0; p < LINES / RUN; p++) packs[p] = load<RUN>(table + entry(row, walk.exists ? walk.line : 0, a) + p * RUN);
+  }
+
+  // For element `i` of a pack of data.
+  DEVICE F operator[](int i) const { return packs[i % LINES / RUN][i % RUN]; }
+};
+
+// Of x - pivot and of its square; or of g and of g * d. They are doubles so that the subtraction that gives the
+// variance loses nothing, wherever in the data the pivot lies.
+struct Sums { double first, second; };
+
+DEVICE Sums operator+(Sums a, Sums b) { return {a.first + b.first, a.second + b.second}; }
+
+// The first value of a line's group.
+DEVICE F pivot(const T* x, i64 line, const Groups& a) {
+  i64 outer = line;
+  peel(outer, a.size), outer *= a.size;
+  i64 inner = COLUMNS ? peel(outer, a.lines.inner) : 0;
+  return widen(x[outer * a.lines.length * a.lines.inner + inner]);
+}
+
+DEVICE F parameter(const P* vector, i64 line, F absent, const Groups& a) { return vector ? widen(vector[peel(line, a.channels)]) : absent; }
+
+// The threads of a small launch: a team for each of `subjects`, which goes over `count` lines and all their splits.
+struct Team {
+  i64 subject, member, count;
+
+  DEVICE Team(i64 subjects, i64 lines, const Groups& a) {
+    subject = thread_id(), member = peel(subject, a.team), count = subject < subjects ? lines : 0;
+  }
+
+  // The total of term(line, its Sums), over the lines `first`, `first + step` and so on.
+  template <class Term> DEVICE Sums total(const Sums* partial, i64 first, i64 step, const Groups& a, Term term) const {
+    Sums sums = {};
+    for (i64 i = member; i < count * a.lines.splits; i += a.team) {
+      i64 index = i, split = peel(index, a.lines.splits), line = first + index * step;
+      sums = sums + term(line, partial[line * a.lines.splits + split]);
+    }
+    return reduce(sums, a.team, Sum());
+  }
+};
+
+KERNEL(THREADS) group_norm_sums(const T* x, Sums* partial, Groups a) {
+  if (block_id() >= a.lines.tiles * a.lines.splits) return;
+  Walk walk(block_id(), a.lines);
+  Pack<T, N> centre = load_or_zero<N>(x, walk.at, walk.count);  // each thread measures from its own first values
+  F first[LINES] = {}, second[LINES] = {};
+  walk.each<4>([&](i64 at) { return load<N>(x + at); }, [&](int, Pack<T, N> xs) {
+    UNROLL for (int i = 0; i < N; i++) {
+      F deviation = xs[i] - centre[i % LINES];
+      first[i % LINES] += deviation, second[i % LINES] += deviation * deviation;
+    }
+  });
+  int count = walk.count * (N / LINES);
+  UNROLL for (int i = 0; i < LINES; i++) {
+    double shift = count ? double(centre[i]) - pivot(x, walk.line + i, a) : 0;
+    Sums sums = walk.combined(Sums{first[i] + count * shift, second[i] + shift * (2.0 * first[i] + count * shift)}, Sum());
+    if (walk.leads) partial[(walk.line + i) * a.lines.splits + walk.split] = sums;
+  }
+}
+
+KERNEL(THREADS) group_norm_statistics(const T* x, const P* weight, const P* bias, const Sums* partial, F* table, double eps, Groups a) {
+  Team team(a.count, a.size, a);
+  i64 first = team.subject * a.size;
+  Sums sums = team.total(partial, first, 1, a, [](i64, Sums sums) { return sums; });
+  if (team.member >= team.count) return;
+  double population = a.size * a.lines.length, centre = pivot(x, first, a), shift = sums.first / population;
+  F mean = centre + shift, rest = centre - mean + shift;
+  F inv_std = 1 / sqrt(larger(0.0, sums.second / population - shift * shift) + eps);
+  for (i64 line = first + team.member; line < first + a.size; line += a.team) {
+    F gain = inv_std * parameter(weight, line, 1, a);
+    table[entry(MEAN, line, a)] = mean, table[entry(GAIN, line, a)] = gain;
+    table[entry(OFFSET, line, a)] = parameter(bias, line, 0, a) - rest * gain;
+    if (BACKWARD) table[entry(REST, line, a)] = rest, table[entry(INV_STD, line, a)] = inv_std;
+  }
+}
+
+struct Packs { Pack<T, N> dy, x; };
+
+DEVICE Packs read(const T* dy, const T* x, i64 at) { return {load_or_zero<N>(dy, at, BACKWARD), load<N>(x + at)}; }
+
+// It runs backwards, since the end of the tensor is what the launch before left in the cache.
+KERNEL(THREADS) group_norm_apply(const T* dy, const T* x, const F* table, T* out, Groups a) {
+  i64 blocks = a.lines.tiles * a.lines.splits;
+  if (block_id() >= blocks) return;
+  Walk walk(blocks - 1 - block_id(), a.lines);
+  Coefficients mean(table, MEAN, walk, a), gain(table, GAIN, walk, a), offset(table, OFFSET, walk, a);
+  Coefficients slope(table, BACKWARD ? SLOPE : MEAN, walk, a), base(table, BACKWARD ? BASE : MEAN, walk, a);
+  walk.each<BACKWARD ? 2 : 4>([&](i64 at) { return read(dy, x, at); }, [&](int k, Packs packs) {
+    F results[N];
+    UNROLL for (int i = 0; i < N; i++) {
+      F d = packs.x[i] - mean[i], input = d * gain[i] + offset[i];
+      results[i] = BACKWARD ? gradient(packs.dy[i], input, a.activation) * gain[i] - d * slope[i] - base[i] : activate(input, a.activation);
+    }
+    store(out + walk.at + k * walk.jump, packed<T>(results));
+  });
+}
+
+#if BACKWARD
+
+KERNEL(THREADS) group_norm_gradient_sums(const T* dy, const T* x, const F* table, Sums* partial, Groups a) {
+  if (block_id() >= a.lines.tiles * a.lines.splits) return;
+  Walk walk(block_id(), a.lines);
+  Coefficients mean(table, MEAN, walk, a), gain(table, GAIN, walk, a), offset(table, OFFSET, walk, a);
+  F first[LINES] = {}, second[LINES] = {};
+  walk.each<2>([&](i64 at) { return read(dy, x, at); }, [&](int, Packs packs) {
+    UNROLL for (int i = 0; i < N; i++) {
+      F d = packs.x[i] - mean[i], g = gradient(packs.dy[i], d * gain[i] + offset[i], a.activation);
+      first[i % LINES] += g, second[i % LINES] += g * d;
+    }
+  });
+  UNROLL for (int i = 0; i < LINES; i++) {
+    Sums sums = walk.combined(Sums{first[i], second[i]}, Sum());
+    if (walk.leads) partial[(walk.line + i) * a.lines.splits + walk.split] = sums;
+  }
+}
+
+// From a line's sums of g and g * d, to those of g and g times the normalized value.
+DEVICE Sums normalized(Sums sums, const F* table, i64 line, const Groups& a) {
+  return {sums.first, (sums.second - table[entry(REST, line, a)] * sums.first) * table[entry(INV_STD, line, a)]};
+}
+
+KERNEL(THREADS) group_norm_slopes(const P* weight, const Sums* partial, F* table, Groups a) {
+  Team team(a.count, a.size, a);
+  i64 first = team.subject * a.size;
+  Sums sums = team.total(partial, first, 1, a, [&](i64 line, Sums sums) {
+    double factor = parameter(weight, line, 1, a);
+    return normalized({sums.first * factor, sums.second * factor}, table, line, a);
+  });
+  if (team.member >= team.count) return;
+  double inv_std = table[entry(INV_STD, first, a)], share = inv_std / (a.size * a.lines.length);
+  double slope = sums.second * share * inv_std, base = sums.first * share - table[entry(REST, first, a)] * slope;
+  for (i64 line = first + team.member; line < first + a.size; line += a.team)
+    table[entry(SLOPE, line, a)] = slope, table[entry(BASE, line, a)] = base;
+}
+
+KERNEL(THREADS) group_norm_parameter_gradients(const Sums* partial, const F* table, P* dweight, P* dbias, Groups a) {
+  Team team(a.channels, a.count * a.size / a.channels, a);
+  Sums sums = team.total(partial, team.subject, a.channels, a, [&](i64 line, Sums sums) { return normalized(sums, table, line, a); });
+  if (team.count && team.member == 0) dweight[team.subject] = narrow<P>(sums.second), dbias[team.subject] = narrow<P>(sums.first);
+}
+
+#endif

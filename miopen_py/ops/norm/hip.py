@@ -1,0 +1,14 @@
+"""The norms on our kernels."""
+
+from collections.abc import Iterator
+
+from ...family import Context, Route
+from . import groups, rows
+from .problem import GroupNorm, LayerNorm
+
+
+def routes(problem: LayerNorm | GroupNorm, context: Context) -> Iterator[Route]:
+    if isinstance(problem, LayerNorm):
+        yield rows.route(problem, context.device)
+    else:
+        yield groups.route(problem, context.device)

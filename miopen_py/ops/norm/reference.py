@@ -1,0 +1,42 @@
+"""The norms in NumPy."""
+
+from typing import Any
+
+import numpy as np
+
+from ...arrays.view import Array
+from ..activation import reference as activations
+from .problem import IDENTITY, GroupNorm, LayerNorm
+
+
+def run(problem: LayerNorm | GroupNorm, *inputs: Any, eps: float | None) -> list[Array]:
+    given, shape = dict(zip(problem.names, inputs, strict=False)), problem.x.shape
+    if isinstance(problem, LayerNorm):
+        sets, centred, function = problem.rows, problem.centred, IDENTITY
+        spread = (1,) * (len(shape) - problem.parameter.ndim) + problem.parameter.shape
+    else:
+        sets, centred, function = shape[0] * problem.groups, True, problem.activation
+        spread = (1, shape[1]) + (1,) * (len(shape) - 2)
+
+    def mean(values: Array) -> Array:
+        """Over each set of elements that is normalized together."""
+        rows = values.reshape(sets, -1)
+        return np.broadcast_to(rows.mean(1, keepdims=True), rows.shape).reshape(shape)
+
+    def without_mean(values: Array) -> Array:
+        return values - mean(values) if centred else values
+
+    weight, bias = (
+        np.array(absent) if given.get(name) is None else given[name].reshape(spread)
+        for name, absent in (("weight", 1.0), ("bias", 0.0))
+    )
+    deviation = without_mean(given["x"])
+    inv_std = 1 / np.sqrt(mean(deviation**2) + (problem.default_eps if eps is None else eps))
+    normal = deviation * inv_std
+    if not problem.backward:
+        return [activations.activate(normal * weight + bias, function)]
+    dy = activations.GRADIENTS[function.kind](given["dy"], normal * weight + bias, function)
+    dx = (without_mean(dy * weight) - normal * mean(dy * weight * normal)) * inv_std
+    shared = tuple(axis for axis, length in enumerate(spread) if length == 1)
+    sums = [terms.sum(shared).reshape(problem.parameter.shape) for terms in (dy * normal, dy)]
+    return [dx, *sums][: len(problem.outputs)]

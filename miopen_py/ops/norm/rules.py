@@ -1,0 +1,133 @@
+"""MIOpen's faults in the norms."""
+
+from ...descriptors import TensorDescriptor
+from ...dtypes import HALVES
+from ...family import Call, Case, Rule, Versions, Witness, call_of, tensor_rules
+from . import group_norm, layer_norm, rms_norm, rms_norm_backward
+from .problem import GroupNorm, LayerNorm
+
+FEWEST_GROUPS, MOST_CHANNELS = 32, 63  # in the batch, and in a group
+
+_X, _WEIGHT = TensorDescriptor((2, 4), "float32"), TensorDescriptor((4,), "float32")
+_X16, _WEIGHT16 = TensorDescriptor((2, 4), "float16"), TensorDescriptor((4,), "float16")
+
+
+def _grouped(shape: tuple[int, ...], groups: int) -> Call:
+    return call_of(group_norm, TensorDescriptor(shape, "float32"), groups)
+
+
+def _is_rms(case: Case) -> bool:
+    return isinstance(case.problem, LayerNorm) and not case.problem.centred
+
+
+def _has_no_solver(case: Case) -> bool:
+    problem = case.problem
+    if not isinstance(problem, GroupNorm) or problem.is_empty:
+        return False
+    batch, channels = problem.x.shape[:2]
+    return batch * problem.groups < FEWEST_GROUPS or channels // problem.groups > MOST_CHANNELS
+
+
+def _has_wider_parameters(case: Case) -> bool:
+    problem = case.problem
+    is_used = problem.backward or problem.has("weight") or problem.has("bias")
+    return bool(is_used and problem.parameter.dtype != problem.dtype)
+
+
+def _has_one_parameter(case: Case) -> bool:
+    problem = case.problem
+    return "bias" in problem.names and problem.has("weight") != problem.has("bias")
+
+
+RULES = [
+    tensor_rules.no_float64(
+        "norm",
+        "MIOpen accepts a float64 norm, and then fails to compile it",
+        "declines",
+        Witness(call_of(layer_norm, TensorDescriptor((2, 4), "float64"), 4)),
+    ),
+    Rule(
+        id="norm-group-backward",
+        message="MIOpen has no gradient of group or instance norm",
+        effect="declines",
+        applies=lambda case: isinstance(case.problem, GroupNorm) and case.problem.backward,
+        code=None,
+    ),
+    Rule(
+        id="norm-layer-backward",
+        message="MIOpen has no gradient of layer norm before 3.5.1",
+        effect="declines",
+        versions=Versions(before=(3, 5, 1)),
+        applies=lambda case: isinstance(case.problem, LayerNorm) and case.problem.centred and case.problem.backward,
+        code=None,
+    ),
+    Rule(
+        id="norm-rms-version",
+        message="MIOpen has no RMS norm before 3.2",
+        effect="declines",
+        versions=Versions(before=(3, 2, 0)),
+        applies=_is_rms,
+        code=None,
+    ),
+    Rule(
+        id="norm-group-version",
+        message="MIOpen has no group norm before 3.1",
+        effect="declines",
+        versions=Versions(before=(3, 1, 0)),
+        applies=lambda case: isinstance(case.problem, GroupNorm),
+        code=None,
+    ),
+    Rule(
+        id="norm-parameter-dtype",
+        message="MIOpen's norms take the weight and the bias in the data's type, and most do not check",
+        effect="wrong",
+        applies=_has_wider_parameters,
+        code="parameter-dtype",
+        fix="Cast them to the data's type, or use our kernels, which take float32 with 16-bit data.",
+        witness=Witness(call_of(rms_norm, _X16, 4, _WEIGHT)),
+    ),
+    Rule(
+        id="norm-one-parameter",
+        message="MIOpen's norms take both a weight and a bias, or neither",
+        effect="declines",
+        applies=_has_one_parameter,
+        code=None,
+    ),
+    Rule(
+        id="norm-rms-no-weight",
+        message="MIOpen's RMS norm reads the weight even in the mode that has none",
+        effect="crash",
+        applies=lambda case: _is_rms(case) and not case.problem.has("weight"),
+        fix="Pass a weight of ones.",
+        witness=Witness(call_of(rms_norm, _X, 4)),
+    ),
+    Rule(
+        id="norm-few-groups",
+        message=(
+            f"MIOpen's group norm has no solver for fewer than {FEWEST_GROUPS} groups in the batch, "
+            f"or for more than {MOST_CHANNELS} channels in a group"
+        ),
+        effect="declines",
+        applies=_has_no_solver,
+        code=None,
+        witness=Witness(_grouped((2, 8, 3), 4)),
+    ),
+    Rule(
+        id="norm-variance",
+        message="MIOpen takes the variance as E[x^2] - E[x]^2 in float32, which cancels when the mean is large",
+        effect="inexact",
+        applies=lambda case: not _is_rms(case),
+        code=None,
+        witness=Witness(_grouped((4, 8, 16), 8), {"x": lambda normal: normal + 1000}),
+    ),
+    Rule(
+        id="norm-16-bit-statistics",
+        message="MIOpen's gradients take the statistics, and keep partial sums, in the data's 16-bit type",
+        effect="inexact",
+        applies=lambda case: case.problem.backward and case.problem.dtype in HALVES,
+        code=None,
+        witness=Witness(
+            call_of(rms_norm_backward, _X16, _X16, 4, _WEIGHT16), {"dy": [100, 100, 100, 101], "x": 3, "weight": 1}
+        ),
+    ),
+]

@@ -1,0 +1,85 @@
+"""MIOpen's faults in the recurrent layers."""
+
+import math
+
+from ...dtypes import DType
+from ...family import Case, Rule, Witness
+from ...layouts import INT_MAX
+from .calls import Network
+
+MOST_ROWS = 65535
+RESERVED = 12  # the most values that MIOpen keeps for each hidden value of each step
+
+
+def _overflows(case: Case) -> bool:
+    problem = case.problem
+    return bool(
+        RESERVED * problem.layers * problem.steps * problem.batch * problem.directions * problem.hidden > INT_MAX
+    )
+
+
+def _is_one_row_of_relu(case: Case) -> bool:
+    problem = case.problem  # its lengths may be 1 at any launch
+    has_one_row = problem.batch == 1 and (problem.steps == 1 or problem.has_lengths)
+    return bool(problem.cell == "relu" and problem.backward and has_one_row)
+
+
+PADDING = Rule(
+    id="recurrent-padding",
+    message="MIOpen leaves y and dx undefined past the end of each sequence",
+    effect="wrong",
+    remedy="correct",
+    applies=lambda case: case.problem.has_lengths,
+    code=None,
+    witness=Witness(Network("tanh", 5, 2, 8, 8, lengths=(1, 3)).forward()),
+)
+
+RULES = [
+    Rule(
+        id="recurrent-dtype",
+        message="MIOpen's recurrent layers take only float32 and float16",
+        effect="declines",
+        applies=lambda case: case.problem.dtype not in (DType.float32, DType.float16),
+        code="dtype",
+        witness=Witness(Network("tanh", 2, 2, 8, 8, DType.bfloat16).forward()),
+    ),
+    Rule(
+        id="recurrent-many-rows",
+        message=f"MIOpen launches a group for each step of each sequence, and RDNA4 runs only {MOST_ROWS:,} of them",
+        effect="wrong",
+        applies=lambda case: case.arch.startswith("gfx12") and case.problem.steps * case.problem.batch > MOST_ROWS,
+        code="overflow",
+        witness=Witness(Network("tanh", 1, 70_000, 4, 4).forward(), arch="gfx1201"),
+    ),
+    Rule(
+        id="recurrent-reserve-size",
+        message="MIOpen counts its reserve space in 32 bits, and a network this large overflows that",
+        effect="crash",
+        applies=_overflows,
+        code="overflow",
+    ),
+    Rule(
+        id="recurrent-relu-one-row",
+        message="MIOpen's gradients of a ReLU network can be wrong for one step of one sequence",
+        effect="wrong",
+        applies=_is_one_row_of_relu,
+        witness=Witness(Network("relu", 1, 1, 4, 12).backward()),
+    ),
+    Rule(
+        id="recurrent-infinities",
+        message="MIOpen's GRU and ReLU networks give NaN for an infinite input, where PyTorch's give numbers",
+        effect="inexact",
+        applies=lambda case: case.problem.cell in ("gru", "relu"),
+        code=None,
+        witness=Witness(Network("gru", 1, 2, 1, 8).forward(), {"x": math.inf}),
+    ),
+    Rule(
+        id="recurrent-waits",
+        message="MIOpen's gradient of one plain layer waits for the GPU, so no graph can capture it",
+        effect="slow",
+        applies=lambda case: case.problem.backward and case.problem.gates == case.problem.layers == 1,
+        code=None,
+        witness=Witness(Network("tanh", 3, 2, 8, 8).backward()),
+    ),
+    PADDING,
+]

@@ -1,0 +1,87 @@
+"""MIOpen's faults in reductions."""
+
+import math
+
+from ...descriptors import TensorDescriptor
+from ...dtypes import DType
+from ...family import Call, Rule, Witness, call_of
+from . import reduce
+from .problem import EXTREMES, INDICES
+
+MOST_AXES = 6
+
+
+def _call(kind: str, dtype: str = "float32", shape: tuple[int, ...] = (6, 4, 4), axis: object = 1) -> Call:
+    return call_of(reduce, TensorDescriptor(shape, dtype), kind, axis)
+
+
+RULES = [
+    Rule(
+        id="reduce-backward",
+        message="MIOpen has no gradient of a reduction",
+        effect="declines",
+        applies=lambda case: case.problem.backward,
+        code=None,
+    ),
+    Rule(
+        id="reduce-indices",
+        message="MIOpen's indices have 32 bits, and count in memory order",
+        effect="declines",
+        applies=lambda case: case.problem.kind in INDICES,
+        code=None,
+    ),
+    Rule(
+        id="reduce-nothing",
+        message="MIOpen cannot reduce an axis that has no elements",
+        effect="declines",
+        applies=lambda case: not case.problem.population,
+        code=None,
+    ),
+    Rule(
+        id="reduce-rank",
+        message=f"MIOpen reduces tensors of at most {MOST_AXES} axes",
+        effect="declines",
+        applies=lambda case: len(case.problem.runs) > MOST_AXES,
+        code="rank",
+        witness=Witness(_call("sum", shape=(2,) * 7, axis=(0, 2, 4, 6))),
+    ),
+    Rule(
+        id="reduce-bfloat16",
+        message="MIOpen accepts a bfloat16 reduction, and then fails to compile it",
+        effect="declines",
+        applies=lambda case: case.problem.dtype == DType.bfloat16,
+        code="bfloat16",
+        witness=Witness(_call("sum", "bfloat16")),
+    ),
+    Rule(
+        id="reduce-float64",
+        message="in float64, MIOpen takes norm2's root in float32, and from 3.5 cannot compile a maximum or a minimum",
+        effect="wrong",
+        applies=lambda case: case.problem.dtype == DType.float64 and case.problem.kind in ("norm2", *EXTREMES),
+        code="float64",
+        witness=Witness(_call("norm2", "float64")),
+    ),
+    Rule(
+        id="reduce-infinite-extreme",
+        message="MIOpen starts a maximum or a minimum from the largest finite number, so one of infinities is finite",
+        effect="inexact",
+        applies=lambda case: case.problem.kind in EXTREMES,
+        code=None,
+        witness=Witness(_call("max"), {"x": -math.inf}),
+    ),
+    Rule(
+        id="reduce-float16-partial-sums",
+        message="MIOpen rounds the parts of a long float16 reduction to float16, where they can overflow",
+        effect="inexact",
+        applies=lambda case: case.problem.dtype == DType.float16,
+        code=None,
+        witness=Witness(_call("mean", "float16", (70_000,), 0), {"x": 1000}),
+    ),
+    Rule(
+        id="reduce-compiles-slowly",
+        message="MIOpen takes seconds to compile a reduction, anew for each kind, rank and class of sizes",
+        effect="slow",
+        code=None,
+        witness=Witness(_call("sum")),
+    ),
+]

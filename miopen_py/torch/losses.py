@@ -1,0 +1,55 @@
+"""The CTC loss, under `torch.nn.functional`'s signature."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from ..descriptors.base import one_of
+from ..ops import ctc as ops
+from .arguments import autocasting, require_floats
+from .library import operator_for
+
+_loss = operator_for(ops.ctc_loss)
+
+
+def ctc_loss(
+    log_probs: Tensor,
+    targets: Tensor,
+    input_lengths: Tensor | Sequence[int],
+    target_lengths: Tensor | Sequence[int],
+    blank: int = 0,
+    reduction: str = "mean",
+    zero_infinity: bool = False,
+) -> Tensor:
+    """As `torch.nn.functional.ctc_loss`, with first derivatives.
+
+    Args:
+        log_probs: Of shape (steps, batch, classes), or (steps, classes) for one sequence.
+        targets: The labels: a padded row for each sequence, or all of them end to end. They are read on the host.
+        input_lengths: The steps of each sequence.
+        target_lengths: The labels of each sequence.
+        blank: The class that stands for no label.
+        reduction: "none", "sum", or "mean", which first divides each loss by its target's length.
+        zero_infinity: Whether an infinite loss, and its gradient, become zero.
+
+    Returns:
+        The losses, or their sum or mean.
+
+    Raises:
+        ShapeError: The shapes and parameters do not make a valid problem.
+        UnsupportedError: `log_probs` is not of a real floating type.
+    """
+    require_floats("ctc_loss", log_probs)
+    reduction = one_of("reduction", reduction, ("none", "sum", "mean"))
+    x = log_probs.float() if autocasting(log_probs, "cpu") else log_probs
+    x = x.unsqueeze(1) if x.ndim == 2 else x
+    steps, labels = torch.as_tensor(input_lengths).reshape(-1), torch.as_tensor(target_lengths).reshape(-1)
+    if zero_infinity and x.requires_grad:  # this keeps those sequences' gradient, which is NaN, from reaching log_probs
+        x = torch.where(_loss(x.detach(), targets, steps, labels, blank=blank).isinf()[:, None], x.detach(), x)
+    losses = _loss(x, targets, steps, labels, blank=blank)
+    if zero_infinity:
+        losses = losses.masked_fill(losses.isinf(), 0)
+    if reduction == "none":
+        return losses.squeeze(0) if log_probs.ndim == 2 else losses
+    return losses.sum() if reduction == "sum" else (losses / labels.to(losses).clamp_min(1)).mean()

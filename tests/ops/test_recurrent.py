@@ -1,0 +1,169 @@
+import control
+import numpy as np
+import offline
+import oracles
+import pytest
+from samples import each
+from support import TOLERANCES, assert_close, run, seeded
+
+import miopen_py as mi
+from miopen_py.engine import choose
+from miopen_py.ops.recurrent.calls import Network
+
+CELLS = ["lstm", "gru", "tanh", "relu"]
+ALL_BUT_MIOPEN = pytest.mark.parametrize("backend", [pytest.param("hip", marks=pytest.mark.gpu), "reference"])
+
+
+def operands(network):
+    """Seeded data for the gradient's operands, by name. Weights are as small as PyTorch makes them."""
+    call = network.backward()
+    arrays = [t and seeded(t.shape, "float64", seed=seed) for seed, t in enumerate(call.tensors)]
+    given = each(lambda array: array, call.by_operand(arrays))
+    given["weights"] = each(lambda weight: weight / (2 * network.hidden**0.5), given["weights"])
+    return each(lambda array: None if array is None else array.astype(network.dtype.numpy), given)
+
+
+def expected(network, dy, x, weights, state, dstate):
+    state, dstate = (parts if isinstance(parts, list | None) else [parts] for parts in (state, dstate))
+    flags = network.directions == 2, network.batch_first, network.lengths
+    return oracles.recurrent(network.cell, x, weights, state, dy, dstate, *flags)
+
+
+def check(network, given=None, wanted=None, **who):
+    given = given or operands(network)
+    for call, values in zip((network.forward(), network.backward()), wanted or expected(network, **given), strict=True):
+        arrays = {operand.name: given[operand.name] for operand in call.op.operands}
+        results = run(call.op.function, **arrays, **call.named_parameters, lengths=network.lengths, **who)
+        for result, value in zip(results, values, strict=True):
+            assert result.dtype == network.dtype
+            assert_close(result, value, 2 * TOLERANCES[network.dtype])
+
+
+@pytest.mark.parametrize("cell", CELLS)
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"has_state": False},
+        {"layers": 3, "directions": 2, "lengths": (2, 4, 1, 4, 3)},
+        {"layers": 2, "has_bias": False, "batch_first": True, "lengths": (3, 1, 2, 2, 1)},
+    ],
+    ids=["plain", "deep", "batch first"],
+)
+def test_matches_pytorch(backend, cell, changes):
+    check(Network(cell, 4, 5, 5, 7)._replace(**changes), backend=backend)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float64"])
+def test_each_dtype(backend, dtype):
+    who = {"backend": "auto", "ran_on": "hip"} if backend == "miopen" and dtype != "float16" else {"backend": backend}
+    check(Network("lstm", 3, 2, 8, 8, mi.DType(dtype), directions=2), **who)
+
+
+@pytest.mark.gpu
+@pytest.mark.once
+@pytest.mark.parametrize("network", [Network("gru", 2, 1, 3, 260), Network("lstm", 2, 19, 3, 72, directions=2)])
+def test_sums_longer_than_a_team_and_batches_larger_than_its_share(network):
+    check(network, backend="hip", kernel="recurrent_step")
+
+
+@pytest.mark.amd
+def test_auto_gives_miopen_an_lstm_and_keeps_a_gru():
+    check(Network("lstm", 3, 2, 8, 8, lengths=(1, 3)), backend="auto", ran_on="miopen")
+    check(Network("gru", 3, 2, 8, 8), backend="auto", ran_on="hip")
+
+
+def test_what_lies_past_a_sequences_end_is_never_used(backend):
+    network = Network("lstm", 4, 5, 5, 7, directions=2, lengths=(2, 4, 1, 4, 3))
+    given = operands(network)
+    wanted = expected(network, **given)
+    for sequence, length in enumerate(network.lengths):
+        given["x"][length:, sequence] = given["dy"][length:, sequence] = np.nan
+    check(network, given, wanted, backend=backend)
+
+
+@ALL_BUT_MIOPEN
+@pytest.mark.parametrize("cell", ["lstm", "gru", "tanh"])
+@pytest.mark.parametrize("odd", [1000, 1e30, -np.inf, np.nan])
+def test_an_extreme_input_saturates_the_gates_of_its_own_sequence(backend, cell, odd):
+    network = Network(cell, 4, 5, 5, 7)
+    given = operands(network)
+    given["x"][1, 2, 3] = odd
+    check(network, given, backend=backend)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("backend", ["hip", pytest.param("miopen", marks=pytest.mark.amd)])
+def test_new_lengths_need_no_new_plan_and_are_still_checked(backend, monkeypatch):
+    network = Network("lstm", 4, 5, 5, 7, lengths=(4,) * 5)
+    given = operands(network)
+    arrays = each(mi.asarray, {name: given[name] for name in ("x", "weights", "state")})
+    plan = mi.plan(mi.lstm, **arrays, lengths=network.lengths, backend=backend)
+    monkeypatch.setattr(choose, "choose", None)
+    for lengths in [(2, 4, 1, 4, 3), (1, 1, 2, 1, 1)]:
+        (y, *_), _ = expected(network._replace(lengths=lengths), **given)
+        assert_close(plan(**arrays, lengths=np.array(lengths))[0], y)
+        assert_close(mi.lstm(**arrays, lengths=mi.asarray(np.int32(lengths)), backend=backend)[0], y)
+    for call in (plan, lambda **keywords: mi.lstm(**keywords, backend=backend)):
+        with pytest.raises(mi.ShapeError, match=r"lengths\[3\] is 5"):
+            call(**arrays, lengths=[1, 1, 1, 5, 1])
+    with pytest.raises(mi.ShapeError, match="needs a plan of its own"):
+        plan(**arrays, lengths=None)
+
+
+@pytest.mark.vgpu
+def test_a_graph_keeps_the_lengths_that_it_captured():
+    network = Network("lstm", 4, 5, 5, 7, lengths=(2, 4, 1, 4, 3))
+    given = operands(network)
+    arrays = each(mi.asarray, {name: given[name] for name in ("x", "weights", "state")})
+    plan = mi.plan(mi.lstm, **arrays, lengths=(1,) * 5, backend="hip")
+    out = plan(**arrays)
+    with control.stream() as stream:
+        with control.capture(stream) as graph:
+            plan(**arrays, lengths=list(network.lengths), out=out, stream=stream)
+        plan(**arrays)
+        graph.launch()
+        control.synchronize(stream)
+    assert_close(out[0], expected(network, **given)[0][0])
+
+
+def test_networks_that_are_too_large_for_miopen_are_kept_from_it():
+    def objection(network, **machine):
+        call = network.forward()
+        return offline.objection(call.op.function, **call.keywords(call.tensors), **machine)
+
+    many_rows = Network("lstm", 336, 256, 16, 16)
+    assert objection(many_rows) is None and "RDNA4" in objection(many_rows, arch="gfx1201")
+    assert "32 bits" in objection(Network("lstm", 600, 583, 128, 128, layers=4, directions=2))
+
+
+GIVEN = {name: value for name, value in operands(Network("lstm", 4, 5, 3, 2)).items() if not name.startswith("d")}
+(UNIT,), H = GIVEN["weights"], GIVEN["state"][0]
+
+
+@pytest.mark.parametrize(
+    ("changes", "error", "words"),
+    [
+        ({"x": GIVEN["x"][0]}, mi.ShapeError, "x must have 3 axes"),
+        ({"x": GIVEN["x"][:0]}, mi.ShapeError, "x has 0 steps"),
+        ({"weights": []}, mi.ShapeError, "weights has 0 lists"),
+        ({"bidirectional": True}, mi.ShapeError, "weights has 1 lists, for 2 in each layer"),
+        ({"weights": [UNIT[:3]]}, mi.ShapeError, r"weights\[0\] has 3 arrays"),
+        ({"weights": [[UNIT[0].T, *UNIT[1:]]]}, mi.ShapeError, r"weights\[0\]\[0\] has shape \(3, 8\), but must have"),
+        ({"weights": [UNIT, UNIT]}, mi.ShapeError, r"weights\[1\]\[0\] has shape \(8, 3\), but must have \(8, 2\)"),
+        ({"state": [H]}, mi.ShapeError, "state must be a pair"),
+        ({"state": [H, H[:, :2]]}, mi.ShapeError, r"state\[1\] has shape \(1, 2, 2\), but must have \(1, 5, 2\)"),
+        ({"lengths": [4, 4]}, mi.ShapeError, r"lengths has shape \(2,\), but the batch has 5"),
+        ({"lengths": [4, 0, 4, 4, 4]}, mi.ShapeError, r"lengths\[1\] is 0"),
+        ({"lengths": [4.0] * 5}, mi.DTypeError, "lengths must hold integers"),
+    ],
+)
+def test_bad_input_is_named(changes, error, words):
+    with pytest.raises(error, match=words):
+        mi.lstm(**GIVEN | changes)
+
+
+def test_an_empty_batch(backend):
+    x = GIVEN["x"][:, :0]
+    assert [result.shape for result in mi.lstm(x, [UNIT], backend=backend)] == [(4, 0, 2), (1, 0, 2), (1, 0, 2)]
+    dweights = mi.lstm_backward(np.zeros((4, 0, 2), np.float32), x, [UNIT], lengths=[], backend=backend)[1]
+    assert dweights.tolist() == [0] * 56
