@@ -130,14 +130,16 @@ class Operator:
         saved = {name: arrays[name] for operand in ctx.needed for name in uses.get(operand, ())}
         ctx.saved_lengths = {name: len(array) if isinstance(array, list) else None for name, array in saved.items()}
         ctx.save_for_backward(*(t for array in saved.values() for t in (array if isinstance(array, list) else [array])))
-        ctx.no_gradients = [[None] * len(a) if _is_tensor_list(a) else None for a in inputs]
+        lists = {operand.name for operand in self._op.operands if operand.is_list}
+        named = zip([*self._schema.names, "channels_last"], inputs, strict=True)
+        ctx.no_gradients = {name: [None] * len(value) if name in lists else None for name, value in named}
 
     def _backward(self, ctx: Any, *gradients: Any) -> tuple[Any, ...]:
         name = self._op.name
         if self._gradient is None:
             raise UnsupportedError(f"{name} has no derivative, so {name.removesuffix('_backward')} has no second one")
         if gradients[0] is None:
-            return tuple(ctx.no_gradients)
+            return tuple(ctx.no_gradients.values())
         tensors = iter(ctx.saved_tensors)
         saved = {
             name: next(tensors) if length is None else [next(tensors) for _ in range(length)]
@@ -151,7 +153,7 @@ class Operator:
         with settings.using(ctx.options if own == settings.Options() else own):
             step = Step(ctx.needed, saved, ctx.shapes, ctx.parameters, apply, _XP)
             found = self._gradient.backward(step, *gradients[: self._gradient.results])
-        pairs = zip([*self._schema.names, "channels_last"], ctx.no_gradients, strict=True)
+        pairs = ctx.no_gradients.items()
         return tuple(found.get(name, nothing) if name in ctx.needed else nothing for name, nothing in pairs)
 
 

@@ -238,25 +238,28 @@ def test_the_real_driver_builds_the_same_tensors_from_a_line_and_from_ours(line)
     assert workload(ours).calls[0].problem == read.calls[-1].problem or "trans" in line
     for text in (line, ours):
         tensors = workload(text).tensors
+        if "t5layernorm" in line:  # the one norm whose weight the log calls w
+            tensors = {**tensors, "w": tensors["weight"]}
         assert driver_tensors(text) == {name: (t.shape, t.strides) for name, t in tensors.items() if name in "xwy"}
 
 
-SEQUENCE_LINES = [
-    "rnn -m lstm -n 3 -k 2 -W 4 -H 8 -l 2 -r 1 -b 1 -F 1 -c 1",
-    "rnn_seqfp16 -m gru -n 3 -k 4 -K 4,2,1 -W 4 -H 8 -I 3 -b 0 -F 1",
-    "reduce -D 6,4,4 -R 1 -O 5",
-]
-
-
 @pytest.mark.vgpu
-@pytest.mark.parametrize("line", [*SEQUENCE_LINES, "ctc -n 2 -k 6,4 -l 2,1 -c 3 -m 0"])
+@pytest.mark.parametrize(
+    "line",
+    [
+        "rnn -m lstm -n 3 -k 2 -W 4 -H 8 -l 2 -r 1 -b 1 -F 1 -c 1",
+        "rnn_seqfp16 -m gru -n 3 -k 4 -K 4,2,1 -W 4 -H 8 -I 3 -b 0 -F 1",
+        "reduce -D 6,4,4 -R 1 -O 5",
+        "ctc -n 2 -k 6,4 -l 2,1 -c 3 -m 0",
+    ],
+)
 def test_the_real_driver_takes_our_line_and_logs_the_same_problem(line):
     (call, *_), env = workload(line).calls, {**os.environ, "MIOPEN_ENABLE_LOGGING_CMD": "1", "VGPU_SKIP_KERNELS": "1"}
     assert workload(call.driver_command).calls[0] == call
     command = [support.VGPU, *call.driver_command.split(), "-V", "0"]
     done = subprocess.run(command, env=env, capture_output=True, text=True, check=True)
     read = [workload(row["command"]).calls[0] for row in objects(cli("explain --json", done.stderr))]
-    assert read == [call] * (line in SEQUENCE_LINES)  # MIOpen logs no command for CTC
+    assert read == [call]
 
 
 # Where the driver's help does not give the default that the driver has.

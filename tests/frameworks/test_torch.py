@@ -44,7 +44,13 @@ CASES = {
     "max_pool": ("max_pool2d", [(2, 3, 6, 5)], {"kernel_size": 2, "dilation": (2, 1), "ceil_mode": True}),
     "batch_norm training": ("batch_norm", [(3, 4, 2, 3), (4,), (4,)], {"training": True}),
     "batch_norm inference": ("batch_norm", [(3, 4, 2, 3), (4,), (4,)], {}),
+    "layer_norm": ("layer_norm", [(2, 3, 2, 4), (2, 4), (2, 4)], {"normalized_shape": (2, 4)}),
+    "rms_norm": ("rms_norm", [(2, 3, 5), (5,)], {"normalized_shape": (5,), "eps": 1e-5}),
+    "group_norm": ("group_norm", [(2, 4, 2, 3), (4,), (4,)], {"num_groups": 2}),
+    "instance_norm": ("instance_norm", [(2, 4, 2, 3), (4,), (4,)], {}),
+    "ctc_loss": ("ctc_loss", [(5, 2, 4)], {"input_lengths": (5, 3), "target_lengths": (3, 1)}),
 }
+LIKE_ANOTHER = ("log_softmax", "rms_norm", "instance_norm")  # in how their operators are defined
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.hardware)])
@@ -83,6 +89,10 @@ def function(case, module=mt):
         if name == "batch_norm":
             running = [torch.full(x.shape[1:2], value).to(others[0]) for value in (0.5, 2.0)]
             others = (*running, *others)
+        elif name.endswith("_norm"):
+            return getattr(module, name)(x, **dict(zip(("weight", "bias"), others, strict=False)), **parameters)
+        elif name == "ctc_loss":  # PyTorch's gradient is right only after a log_softmax
+            x, others = x.log_softmax(2), [torch.tensor([[1, 1, 3], [2, 0, 0]])]
         return getattr(module, name)(x, *others, **parameters)
 
     return call
@@ -142,7 +152,7 @@ def test_a_convolution_has_first_and_second_derivatives_in_bfloat16(case, layout
     assert_like_pytorch(case, operands(case, device, torch.bfloat16, layout), order=2)
 
 
-@pytest.mark.parametrize("case", ["softmax", "avg_pool", "max_pool", "batch_norm training", "batch_norm inference"])
+@pytest.mark.parametrize("case", ["softmax", "avg_pool", "max_pool", *(case for case in CASES if "norm" in case)])
 def test_the_other_ops_have_gradients_in_bfloat16(case, device):
     assert_like_pytorch(case, operands(case, device, torch.bfloat16), order=1)
 
@@ -172,15 +182,17 @@ def test_every_operator_passes_opcheck(case, layout, device):
 
     calls = {}
     # opcheck's compiled check is slow, so on the CPU each operator gets it in one case only.
-    thorough = device == "cuda" or case in ("2d", "transposed 2d") or case not in (*CONVOLUTIONS, "log_softmax")
+    thorough = device == "cuda" or case in ("2d", "transposed 2d") or case not in (*CONVOLUTIONS, *LIKE_ANOTHER)
     with mi.options(backend=OURS):
         with Recorder():
             derivatives(function(case), operands(case, device, layout=layout), order=1)
         assert len(calls) >= 2
         for operator, arguments in calls.items():
-            differentiable = range(0 if re.search("(max_pool|batch_norm)_backward", operator.name()) else 3)
+            differentiable = range(0 if re.search("(max_pool|norm|loss)_backward", operator.name()) else 3)
             arguments = [
-                value.detach().requires_grad_(index in differentiable) if isinstance(value, torch.Tensor) else value
+                value.detach().requires_grad_(index in differentiable and value.is_floating_point())
+                if isinstance(value, torch.Tensor)
+                else value
                 for index, value in enumerate(arguments)
             ]
             quick = {} if thorough else {"test_utils": ["test_schema", "test_autograd_registration", "test_faketensor"]}
@@ -211,6 +223,8 @@ def test_fake_kernels_give_exactly_the_real_strides(shape, device):
         lambda x, w: getattr(mt, f"avg_pool{rank}d")(x, x.shape[2:]) * w.sum(),
         lambda x, w: mt.batch_norm(x, None, None, w.flatten()[:channels], training=True),
         lambda x, w: mt.softmax(x, 1) * w.sum(),
+        lambda x, w: mt.layer_norm(x, x.shape[-1:]) * w.sum(),
+        lambda x, w: mt.group_norm(x, 1, w.flatten()[:channels]),
     ]
 
     class Comparer(TorchDispatchMode):
@@ -228,11 +242,13 @@ def test_fake_kernels_give_exactly_the_real_strides(shape, device):
         for x, weight in [*((x, weights[0]) for x in views(shape, device)), (tensor(shape, device), weights[1])]:
             for call in calls:
                 call(x.detach().requires_grad_(), weight.detach().requires_grad_()).sum().backward()
-    assert len(compared) == 12
+    assert len(compared) == 16
 
 
 @pytest.mark.parametrize("layout", ["contiguous", "channels_last"])
-@pytest.mark.parametrize("case", ["1d", "2d", "transposed 2d", "softmax", "max_pool", "batch_norm training"])
+@pytest.mark.parametrize(
+    "case", ["1d", "2d", "transposed 2d", "softmax", "max_pool", *(c for c in CASES if "norm" in c)]
+)
 def test_a_result_lies_as_pytorchs_does(case, layout):
     tensors = operands(case, "cpu", torch.float32, layout)[:1] + operands(case, "cpu", torch.float32)[1:]
 
@@ -302,6 +318,17 @@ def test_batch_norm_updates_the_running_statistics_as_pytorch_does(shape, device
 
     assert_close(y, F.batch_norm(x.cpu(), *theirs, training=True, momentum=0.3))
     assert_close(torch.stack(ours), torch.stack(theirs))
+
+
+def test_zero_infinity_silences_only_the_sequence_that_is_too_short(device):
+    x, results = tensor((4, 2, 3), device).requires_grad_(), []
+    for module in (mt, F):
+        loss = module.ctc_loss(x.log_softmax(2), torch.tensor([1, 1, 2]), (2, 4), (2, 1), 0, "none", zero_infinity=True)
+        results.append([loss, *torch.autograd.grad(loss.sum(), x)])
+
+    assert results[0][0][0] == 0 < results[0][0][1]
+    for result, expected in zip(*results, strict=True):
+        assert_close(result, expected)
 
 
 def test_softmax_picks_pytorchs_axis_when_given_none():

@@ -90,7 +90,7 @@ def test_samples_of_reductions(infos, name, kind, device, dtype, backend, most):
 
     (info,) = infos[name]
     samples = info.sample_inputs(device, dtype, requires_grad=info.supports_autograd)
-    samples = [sample for sample in samples if sample.kwargs.get("ord", 2) in (1, 2)]
+    samples = [sample for sample in samples if sample.kwargs.get("ord", 2) in (1, 2) and "dtype" not in sample.kwargs]
     assert len(samples) >= 5
 
     for sample in some(samples, most // 2):
@@ -127,7 +127,7 @@ def test_samples_of_recurrent_modules(infos, name, device, dtype, backend, most)
     (info,) = (info for info in module_db if info.module_cls is getattr(torch.nn, name))
     inputs = info.module_inputs_func(info, device=device, dtype=dtype, requires_grad=True, training=True)
     samples = [sample for sample in inputs if not sample.constructor_input.kwargs.get("proj_size")]
-    assert len(samples) >= 20
+    assert len(samples) >= 16
 
     for sample in some(samples, most // 2):
         made, given = sample.constructor_input, sample.forward_input

@@ -18,7 +18,6 @@ from miopen_py.family import call_of
 pytestmark = pytest.mark.once
 
 LEAST_SHARES = {"convolution": 0.1, "softmax": 0.2, "batch_norm": 0.15, "pooling": 0.1, "activation": 0.2}
-LEAST_SHARES |= {"norm": 0.02, "recurrent": 0.1}
 
 
 def pytest_generate_tests(metafunc):

@@ -19,7 +19,7 @@ __all__ = [
 
 _X, _DY = Operand("x", may_be_out=True), Operand("dy", may_be_out=True)
 _WEIGHT, _BIAS = Operand("weight", optional=True), Operand("bias", optional=True)
-_EPS, _EPS_OR_NONE = ([Scalar("eps", may_be_negative=False, optional=optional)] for optional in (False, True))
+_EPS, _EPS_OR_NONE = [Scalar("eps")], [Scalar("eps", optional=True)]
 _GRADIENTS = ["dx", "dweight", "dbias"]
 
 FAMILY = Family(

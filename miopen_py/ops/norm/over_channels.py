@@ -34,7 +34,7 @@ def group_norm(
         An array like `x`.
 
     Raises:
-        ShapeError: `groups` does not divide the channels, a parameter does not have shape (C,), or `eps` is negative.
+        ShapeError: `groups` does not divide the channels, or a parameter does not have shape (C,).
         DTypeError: `x` is not of a float type, or a parameter's dtype does not go with it.
         DeviceError: The arrays are on different devices, or the device failed.
         UnsupportedError: The backend that was named cannot run this problem.
@@ -106,7 +106,7 @@ def instance_norm(
         An array like `x`.
 
     Raises:
-        ShapeError: A channel of an image has one value, a parameter does not have shape (C,), or `eps` is negative.
+        ShapeError: A channel of an image has one value, or a parameter does not have shape (C,).
         DTypeError: `x` is not of a float type, or a parameter's dtype does not go with it.
         DeviceError: The arrays are on different devices, or the device failed.
         UnsupportedError: The backend that was named cannot run this problem.

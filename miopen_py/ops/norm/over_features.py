@@ -31,7 +31,7 @@ def layer_norm(
         An array like `x`.
 
     Raises:
-        ShapeError: `x` does not end in `normalized_shape`, a parameter has another shape, or `eps` is negative.
+        ShapeError: `x` does not end in `normalized_shape`, or a parameter has another shape.
         DTypeError: `x` is not of a float type, or a parameter's dtype does not go with it.
         DeviceError: The arrays are on different devices, or the device failed.
         UnsupportedError: The backend that was named cannot run this problem.
@@ -99,7 +99,7 @@ def rms_norm(
         An array like `x`.
 
     Raises:
-        ShapeError: `x` does not end in `normalized_shape`, `weight` has another shape, or `eps` is negative.
+        ShapeError: `x` does not end in `normalized_shape`, or `weight` has another shape.
         DTypeError: `x` is not of a float type, or a parameter's dtype does not go with it.
         DeviceError: The arrays are on different devices, or the device failed.
         UnsupportedError: The backend that was named cannot run this problem.

@@ -21,10 +21,11 @@ def command(problem: Recurrent, lengths: Ints | None) -> str | None:
     if lengths or problem.batch_first:
         listed = ",".join(map(str, lengths or [problem.steps]))
         name, words = "rnn_seq", f"{words} -K {listed} -I {BATCH_MAJOR if problem.batch_first else 2}"
-    direction = "-F 0" if problem.backward else f"-F {FORWARD} -c {INFERENCE}"
+    # These commands are timed by -w, and refuse the -t that MIOpen logs. With -c 1, rnn_seq allocates a garbage size.
+    direction = f"-F {0 if problem.backward else FORWARD}"
     return (
         f"MIOpenDriver {name}{SUFFIXES[problem.dtype]} {words} -W {problem.width} -H {problem.hidden} "
-        f"-m {problem.cell} -l {problem.layers} -r {problem.directions - 1} -b {int(problem.has_bias)} {direction} -t 1"
+        f"-m {problem.cell} -l {problem.layers} -r {problem.directions - 1} -b {int(problem.has_bias)} {direction} -w 1"
     )
 
 
