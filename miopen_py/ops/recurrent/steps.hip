@@ -68,13 +68,13 @@ KERNEL(THREADS) recurrent_step(const T* of_x, const T* weight_hh, const T* bias_
   if (!team.has_sequence) return;
 
   UNROLL for (int g = 0; g < GATES; g++) from_h[g] += value_or_zero(bias_hh, gate(team.direction, g));
-  T old = h ? h[state] : T{}, result = is_active ? narrow<T>(advance(from_x, from_h, memory, saved)) : T{};
-  next_h[state] = is_active ? result : old;
+  F old = value_or_zero(h, state), result = is_active ? advance(from_x, from_h, memory, saved) : 0;
+  next_h[state] = narrow<T>(is_active ? result : old);
   if (GATES > 1) memories[state] = memory;
   if (last_memory) last_memory[state] = narrow<T>(memory);
-  if (y) y[row * a.hidden + team.value] = result;
+  if (y) y[row * a.hidden + team.value] = narrow<T>(result);
   if (!every_h) return;
-  every_h[row * a.hidden + team.value] = is_active ? old : T{};
+  every_h[row * a.hidden + team.value] = narrow<T>(is_active ? old : 0);
   UNROLL for (int s = 0; s < SAVED; s++) every_saved[(row * SAVED + s) * a.hidden + team.value] = saved[s];
 }
 

@@ -18,6 +18,11 @@ struct Pass {
 struct Bare { F value; };
 struct Tagged { F value; i64 tag; };
 
+template <class V> DEVICE V root(V value) {
+  if constexpr (is<V, int>) return value;  // no norm takes integers
+  else return sqrt(value);
+}
+
 DEVICE bool beats(F a, F b) { return (COMBINE == MAXIMUM ? a > b : a < b) || (a != a && b == b); }
 
 struct Combine {
@@ -61,25 +66,46 @@ DEVICE Summary of_element(F x, const i64* tag, i64 index) {
 #endif
 }
 
+// Of element `i` of a thread's pack `k`.
+DEVICE i64 index_of(int k, int i, const Walk& walk, const Pass& a) { return (walk.position + k * walk.step + i / LINES) * a.index_step; }
+
+DEVICE void combine_all(const T* x, const i64* tags, const Walk& walk, const Pass& a, Summary (&summaries)[LINES]) {
+  walk.each<4>([&](i64 at) { return load<N>(x + at); }, [&](int k, Pack<T, N> pack) {
+    UNROLL for (int i = 0; i < N; i++) {
+      const i64* tag = CARRIES_TAGS ? tags + walk.at + k * walk.jump + i : nullptr;
+      summaries[i % LINES] = Combine()(summaries[i % LINES], of_element(pack[i], tag, index_of(k, i, walk, a)));
+    }
+  });
+}
+
+// The same for an index's first pass. A thread meets its elements in order, so no tie needs their 64-bit indices.
+DEVICE void find_best(const T* x, const Walk& walk, const Pass& a, Summary (&summaries)[LINES]) {
+  F best[LINES];
+  int where[LINES] = {};
+  UNROLL for (int i = 0; i < LINES; i++) best[i] = of_nothing().value;
+  walk.each<4>([&](i64 at) { return load<N>(x + at); }, [&](int k, Pack<T, N> pack) {
+    UNROLL for (int i = 0; i < N; i++) {
+      bool is_better = beats(pack[i], best[i % LINES]);
+      best[i % LINES] = is_better ? pack[i] : best[i % LINES], where[i % LINES] = is_better ? k * N + i : where[i % LINES];
+    }
+  });
+  if (walk.count) UNROLL for (int i = 0; i < LINES; i++) summaries[i] = of_element(best[i], nullptr, index_of(where[i] / N, where[i] % N, walk, a));
+}
+
 KERNEL(THREADS) reduce_lines(const T* x, const i64* tags, RESULT* out, i64* out_tags, Pass a) {
   if (block_id() >= a.lines.tiles * a.lines.splits) return;
   Walk walk(block_id(), a.lines);
   Summary summaries[LINES];
   UNROLL for (int i = 0; i < LINES; i++) summaries[i] = of_nothing();
-  walk.each<4>([&](i64 at) { return load<N>(x + at); }, [&](int k, Pack<T, N> pack) {
-    UNROLL for (int i = 0; i < N; i++) {
-      i64 index = (walk.position + k * walk.step + i / LINES) * a.index_step;
-      const i64* tag = CARRIES_TAGS ? tags + walk.at + k * walk.jump + i : nullptr;
-      summaries[i % LINES] = Combine()(summaries[i % LINES], of_element(pack[i], tag, index));
-    }
-  });
+  if constexpr (TAG == INDEX && !CARRIES_TAGS) find_best(x, walk, a, summaries);
+  else combine_all(x, tags, walk, a, summaries);
   i64 outer = walk.line, inner = COLUMNS ? peel(outer, a.lines.inner) : 0;
   i64 at = (outer * a.lines.splits + walk.split) * a.lines.inner + inner;
   UNROLL for (int i = 0; i < LINES; i++) {
     Summary summary = walk.combined(summaries[i], Combine());
     if (!walk.leads) continue;
     F value = a.divisor == 1 ? summary.value : summary.value / F(a.divisor);
-    if constexpr (!is<F, int>) value = a.root ? sqrt(value) : value;
+    if (a.root) value = root(value);
     if (out) out[at + i] = narrow<RESULT>(value);
 #if TAGGED
     out_tags[at + i] = summary.tag;
