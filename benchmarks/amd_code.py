@@ -1,4 +1,4 @@
-"""The implicit GEMM's main loop on six AMD chips, read from the real hipRTC's code objects. It needs no GPU:
+"""The implicit GEMM's main loop, and the norms' scratch, in the real hipRTC's code for six AMD chips. It needs no GPU:
 
     tests/vgpu/vgpu --real python benchmarks/amd_code.py [ARCH ...]
 
@@ -154,6 +154,22 @@ def source_for(device, shape, direction):
     return next(source for source, kernel in bound if kernel == "conv_igemm")
 
 
+def norm_scratch(device):
+    """The most bytes that a kernel needs, in the variants that hold the most in registers."""
+    rows, weight = offline.tensor(16384, 4096), offline.tensor(4096, dtype="float32")
+    image = offline.tensor(1, 128, 1024, 1024, layout="NHWC")
+    calls = [
+        call_of(mi.layer_norm, rows, 4096, weight, weight),
+        call_of(mi.layer_norm_backward, offline.tensor(64, 12288), offline.tensor(64, 12288), 12288),
+        call_of(mi.group_norm_backward, image, image, 32, activation="silu"),
+    ]
+    with offline.recording() as bound:
+        for call in calls:
+            offline.build_first_route(device, call)
+    codes = offline.compile_all(device, {source for source, _ in bound})
+    return max(max(code_object.needs(code, ".private_segment_fixed_size")) for code in codes.values())
+
+
 def main(archs):
     print(f"{'':25} {'tile':8} {'matrix':27}", *Figures._fields[2:])
     missed = False
@@ -169,6 +185,9 @@ def main(archs):
             verdict = [f"MISSED: {', '.join(wrong)}"] if wrong else []
             print(f"{arch:7} {name:8} {direction:8} {found.tile:8} {found.matrix:27}", *numbers, *verdict, flush=True)
             missed = missed or bool(wrong)
+        scratch = norm_scratch(device)
+        print(f"{arch:7} norms    {scratch} bytes of scratch", *["MISSED"] * (scratch > 0), flush=True)
+        missed = missed or scratch > 0
     return int(missed)
 
 

@@ -45,4 +45,5 @@ def section(title, rules):
 if __name__ == "__main__":
     print(HEADER, section("Any op", tensor_rules.RULES), sep="\n")
     for family in FAMILIES:
-        print(section(family.name.replace("_", " ").capitalize(), family.module("rules").RULES))
+        title = "CTC" if family.name == "ctc" else family.name.replace("_", " ").capitalize()
+        print(section(title, family.module("rules").RULES))

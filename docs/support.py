@@ -22,7 +22,8 @@ versions decline less, so they get more of the rows. Other [rules](faults.md) de
 
 def verdict(call):
     plan = mi.plan(call.op.function, **call.keywords(call.tensors))
-    return plan.backend, re.sub(r"2\*\*(\d+)", r"2^\1", plan.reason)
+    reason = re.sub(r"; \w+ goes through [^;]* copy", "", plan.reason)  # that is about the sample's strides
+    return plan.backend, re.sub(r"2\*\*(\d+)", r"2^\1", reason)
 
 
 def rows():
