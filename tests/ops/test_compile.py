@@ -15,10 +15,11 @@ from miopen_py.engine import compare
 from miopen_py.family.operation import FAMILIES
 
 ARCHS = ["gfx908", "gfx90a", "gfx942", "gfx950", "gfx1030", "gfx1100", "gfx1201"]
+ONE_OF_EACH_WAVE_SIZE = ["gfx942", "gfx1100"]
 
 
 def bind_all(device):
-    """Each family's samples reach all its kernels. A variant costs 0.4 s for each target."""
+    """Each family's samples reach all its kernels. A variant costs a second for each target."""
     for family in FAMILIES:
         for call in family.module("samples").variants():
             offline.build_first_route(device, call)
@@ -39,9 +40,18 @@ def bound_for(arch):
     return bound
 
 
-@functools.cache
-def code_objects(arch):
-    return offline.compile_all(offline.absent_gpu(arch), {source for source, _ in bound_for(arch)})
+@pytest.fixture(scope="module", params=ARCHS)
+def arch(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def code_objects(arch, pytestconfig):
+    """Of our kernels, only the implicit GEMM has code of its own for each target."""
+    sources = {source for source, _ in bound_for(arch)}
+    if arch not in ONE_OF_EACH_WAVE_SIZE and not pytestconfig.getoption("every_target"):
+        sources = {source for source in sources if source.path.name == "igemm.hip"}
+    return offline.compile_all(offline.absent_gpu(arch), sources)
 
 
 def test_the_samples_reach_every_kernel():
@@ -51,18 +61,16 @@ def test_the_samples_reach_every_kernel():
 
 
 @pytest.mark.hiprtc
-@pytest.mark.parametrize("arch", ARCHS)
-def test_every_kernel_compiles(arch):
-    for source, name in bound_for(arch):
-        code = code_objects(arch)[source]
+def test_every_kernel_compiles(arch, code_objects):
+    for source, code in code_objects.items():
         assert f"amdgcn-amd-amdhsa--{arch}".encode() in code
-        assert f"{name}.kd".encode() in code  # its kernel descriptor
+        for name in (name for bound, name in bound_for(arch) if bound == source):
+            assert f"{name}.kd".encode() in code  # its kernel descriptor
 
 
 @pytest.mark.hiprtc
-@pytest.mark.parametrize("arch", ARCHS)
-def test_nothing_spills_and_shared_memory_fits(arch):
-    for source, code in code_objects(arch).items():
+def test_nothing_spills_and_shared_memory_fits(code_objects):
+    for source, code in code_objects.items():
         assert max(code_object.needs(code, ".private_segment_fixed_size")) == 0, source
         assert max(code_object.needs(code, ".group_segment_fixed_size")) <= 65536, source
 
@@ -82,10 +90,9 @@ INSTRUCTIONS = {
 
 
 @pytest.mark.hiprtc
-@pytest.mark.parametrize("arch", ARCHS)
-def test_the_implicit_gemm_uses_the_matrix_cores(arch):
+def test_the_implicit_gemm_uses_the_matrix_cores(arch, code_objects):
     used = {}
-    for source, code in code_objects(arch).items():
+    for source, code in code_objects.items():
         if source.path.name == "igemm.hip":
             matrix = [name for name in code_object.mnemonics(code, arch) if name.startswith(("v_mfma", "v_wmma"))]
             used.setdefault(dict(source.defines)["T"], []).append([name.split("_", 3)[3] for name in matrix])
