@@ -91,9 +91,10 @@ def disagreement(call: Call, inputs: Sequence[Array | None], results: Sequence[A
             wrong &= np.isfinite(got) & ~np.isnan(want)
         if wrong.any():
             at = tuple(map(int, np.unravel_index(wrong.argmax(), wrong.shape)))
+            digits = 6 if f"{got[at]:.6g}" != f"{want[at]:.6g}" else 17
             return (
                 f"{wrong.sum():,} of the {wrong.size:,} values of result {number} differ from the reference's; "
-                f"at {at} it has {got[at]:.6g} for {want[at]:.6g}"
+                f"at {at} it has {got[at]:.{digits}g} for {want[at]:.{digits}g}"
             )
     return None
 

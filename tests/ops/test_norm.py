@@ -50,7 +50,7 @@ def test_layer_and_rms_norm_match_pytorch(backend, kind, dtype):
     who = backward = {"backend": backend}
     if backend == "miopen" and dtype == "float64":
         who = backward = {"backend": "auto", "ran_on": "hip"}
-    elif backend == "miopen" and kind == "layer" and miopen_version() < (3, 5, 1):
+    elif backend == "miopen" and kind == "layer" and (miopen_version() < (3, 5, 1) or dtype != "float32"):
         backward = {"backend": "auto", "ran_on": "hip"}
     for layout, axes in [("NCHW", 1), ("NHWC", 3), ("NHWC", 1), ("WCNH", 2)]:
         check_rows(kind, seeded((3, 4, 2, 8), dtype, layout), axes, backward=backward, **who)
@@ -188,6 +188,12 @@ def test_auto_gives_miopen_rms_norm_alone():
     check_rows("rms", x, 1, backend="auto", ran_on="miopen")
     assert "E[x^2] - E[x]^2" in mi.plan(mi.layer_norm, x, 16, weight, weight).reason
     assert "fewer than 32 groups" in mi.plan(mi.group_norm, x, 2).reason
+
+
+@pytest.mark.amd
+def test_miopen_has_nothing_to_warn_of(capfd):
+    check_rows("layer", seeded((5, 8)), 1, backend="miopen", backward={"backend": "hip"})
+    assert "Warning" not in capfd.readouterr().err
 
 
 X, VECTOR = seeded((2, 6, 4)), seeded((6,))

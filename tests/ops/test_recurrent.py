@@ -121,6 +121,7 @@ def test_a_graph_keeps_the_lengths_that_it_captured():
         with control.capture(stream) as graph:
             plan(**arrays, lengths=list(network.lengths), out=out, stream=stream)
         plan(**arrays)
+        control.synchronize()
         graph.launch()
         control.synchronize(stream)
     assert_close(out[0], expected(network, **given)[0][0])

@@ -43,6 +43,13 @@ def test_miopen_runs_them_on_request(kind, dtype):
     assert mi.plan(mi.reduce, x, kind, 1).backend == "hip"
 
 
+@pytest.mark.amd
+@pytest.mark.parametrize("kind", ["mean", "norm2"])
+def test_float64_that_miopen_would_finish_in_float32_is_refused(kind):
+    with pytest.raises(mi.UnsupportedError, match="in float32"):
+        mi.reduce(mi.asarray(seeded((3, 7), "float64")), kind, 1, backend="miopen")
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize(
     ("shape", "axis"),

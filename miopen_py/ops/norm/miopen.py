@@ -16,6 +16,7 @@ from ..activation.problem import Activation
 from .problem import IDENTITY, GroupNorm, LayerNorm
 
 STATISTIC_BYTES = 8  # room for any type
+ROW_AXIS = 3  # rows are described with four axes, or MIOpen 3.5 warns at each call that it does not know the layout
 
 
 def routes(problem: LayerNorm | GroupNorm, context: Context) -> Iterator[Route]:
@@ -27,12 +28,12 @@ def _described(problem: LayerNorm | GroupNorm, *shapes: tuple[int, ...]) -> list
 
 
 def _of_rows(problem: LayerNorm, context: Context) -> Route:
-    tensors = _described(problem, (problem.rows, problem.length), (problem.length,), (problem.rows,))
+    tensors = _described(problem, (problem.rows, 1, 1, problem.length), (problem.length,), (problem.rows,))
     data, vector, statistic = (tensor.native for tensor in tensors)
     for_workspace: tuple[Any, ...]
     if problem.centred:
         stem, mode = "LayerNorm", raw.MIOPEN_WEIGHT_BIAS if problem.has("weight") else raw.MIOPEN_ELEMENTWISE_AFFINE
-        for_workspace = data, data, vector, statistic, statistic, 1, data, vector, vector
+        for_workspace = data, data, vector, statistic, statistic, ROW_AXIS, data, vector, vector
     else:
         stem = "T5LayerNorm"
         mode = raw.MIOPEN_WEIGHT_BIAS_T5 if problem.has("weight") else raw.MIOPEN_ELEMENTWISE_AFFINE_T5
@@ -53,11 +54,12 @@ def _of_rows(problem: LayerNorm, context: Context) -> Route:
             mean, inv_std = (statistic, void(workspace)), (statistic, void(workspace + statistic_bytes))
             scratch = void(workspace + 2 * statistic_bytes), nbytes
             if problem.centred:
-                forward(stream, mode, *x, *weight, *(weight if problem.backward else bias), eps, 1, *y, *mean, *inv_std)
+                offset = weight if problem.backward else bias
+                forward(stream, mode, *x, *weight, *offset, eps, ROW_AXIS, *y, *mean, *inv_std)
             else:
                 forward(stream, mode, *x, *weight, eps, *y, *inv_std)
             if problem.backward and problem.centred:
-                backward(stream, mode, *scratch, *dy, *x, *weight, *mean, *inv_std, 1, *y, *dweight, *dbias)
+                backward(stream, mode, *scratch, *dy, *x, *weight, *mean, *inv_std, ROW_AXIS, *y, *dweight, *dbias)
             elif problem.backward:
                 backward(stream, mode, *scratch, *dy, *x, *weight, *inv_std, *y, *dweight)
 

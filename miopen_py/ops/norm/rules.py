@@ -3,7 +3,7 @@
 from ...descriptors import TensorDescriptor
 from ...dtypes import HALVES
 from ...family import Call, Case, Rule, Versions, Witness, call_of, tensor_rules
-from . import group_norm, layer_norm, rms_norm, rms_norm_backward
+from . import group_norm, layer_norm, layer_norm_backward, rms_norm, rms_norm_backward
 from .problem import GroupNorm, LayerNorm
 
 FEWEST_GROUPS, MOST_CHANNELS = 32, 63  # in the batch, and in a group
@@ -18,6 +18,10 @@ def _grouped(shape: tuple[int, ...], groups: int) -> Call:
 
 def _is_rms(case: Case) -> bool:
     return isinstance(case.problem, LayerNorm) and not case.problem.centred
+
+
+def _is_layer_backward(case: Case) -> bool:
+    return isinstance(case.problem, LayerNorm) and case.problem.centred and case.problem.backward
 
 
 def _has_no_solver(case: Case) -> bool:
@@ -58,8 +62,20 @@ RULES = [
         message="MIOpen has no gradient of layer norm before 3.5.1",
         effect="declines",
         versions=Versions(before=(3, 5, 1)),
-        applies=lambda case: isinstance(case.problem, LayerNorm) and case.problem.centred and case.problem.backward,
+        applies=_is_layer_backward,
         code=None,
+    ),
+    Rule(
+        id="norm-16-bit-mean",
+        message="MIOpen's gradient of layer norm rounds the mean to the data's 16 bits, which spoils off-centre data",
+        effect="wrong",
+        versions=Versions(since=(3, 5, 1)),
+        applies=lambda case: _is_layer_backward(case) and case.problem.dtype in HALVES,
+        code=None,
+        witness=Witness(
+            call_of(layer_norm_backward, _X16, _X16, 4, _WEIGHT16),
+            {"dy": lambda normal: normal + 8, "x": lambda normal: normal + 8},
+        ),
     ),
     Rule(
         id="norm-rms-version",

@@ -55,9 +55,12 @@ RULES = [
     ),
     Rule(
         id="reduce-float64",
-        message="in float64, MIOpen takes norm2's root in float32, and from 3.5 cannot compile a maximum or a minimum",
+        message=(
+            "in float64, MIOpen finishes a mean or a norm2 in float32, "
+            "and from 3.5 cannot compile a maximum or a minimum"
+        ),
         effect="wrong",
-        applies=lambda case: case.problem.dtype == DType.float64 and case.problem.kind in ("norm2", *EXTREMES),
+        applies=lambda case: case.problem.dtype == DType.float64 and case.problem.kind in ("mean", "norm2", *EXTREMES),
         code="float64",
         witness=Witness(_call("norm2", "float64")),
     ),
