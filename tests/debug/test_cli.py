@@ -195,8 +195,8 @@ LOOP = [
     "bnormfp16 -n 4 -c 3 -H 10 -W 1 -m 1",  # no -r: running statistics are updated by a kernel of ours
     "bnorm -n 4 -c 3 -H 10 -W 1 -m 1 -b 1",
     "pool --input 2x3x9x8 -y 3 -x 2 -p 1 -v 2 -m avg_in",
-    "layernorm -X 6x8 -o 1 -m 1",
-    "t5layernormfp16 -X 6x8 -F 1",
+    "layernorm -X 6x1x1x8 -o 3 -m 1",  # MIOpen is given rows in four axes, whatever their shape
+    "t5layernormfp16 -X 6x1x1x8 -F 1",
     "groupnorm -n 8 -c 8 -D 0 -H 0 -W 5 -m 1",
 ]
 
