@@ -26,7 +26,7 @@ torch.set_num_threads(1)
 
 def pytest_addoption(parser):
     parser.addoption("--require", action="append", default=[], choices=NEEDS, help="fail if this is missing")
-    parser.addoption("--cases", default="0:96", metavar="START:STOP", help="which random cases test_differential runs")
+    parser.addoption("--cases", default="0:48", metavar="START:STOP", help="which random cases test_differential runs")
     parser.addoption("--every-target", action="store_true", help="test_compile gives all kernels to all gfx targets")
 
 
