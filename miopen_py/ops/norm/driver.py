@@ -9,7 +9,7 @@ from ...family import call_of
 from ...family.driver import SUFFIXES, Command, CommandError, Grammar, Reader, Reading
 from ...family.rule import miopen_version
 from . import group_norm, group_norm_backward, layer_norm, layer_norm_backward, rms_norm, rms_norm_backward
-from .miopen import ROW_AXIS
+from .miopen import ROW_AXIS, shape_of_rows
 from .problem import GroupNorm, LayerNorm
 
 # The data is given by -X; from MIOpen 3.5.1, layernorm's by -N, -C and the rest; and in logs by -n, -c and the rest.
@@ -26,11 +26,12 @@ def command(problem: LayerNorm | GroupNorm) -> str | None:
         batch, channels = problem.x.shape[:2]
         sizes = f"-n {batch} -c {channels} -D 0 -H 0 -W {problem.plane} -g {problem.groups}"
         return None if problem.backward else f"MIOpenDriver groupnorm{suffix} {sizes} -m {has_weight} -F 1 -t 1"
-    sizes, direction = f"-X {problem.rows}x1x1x{problem.length}", 2 if problem.backward else 1
+    n, c, h, w = shape_of_rows(problem)
+    sizes, direction = f"-X {n}x{c}x{h}x{w}", 2 if problem.backward else 1
     if not problem.centred:
         return f"MIOpenDriver t5layernorm{suffix} {sizes} -m {WEIGHT_T5 - 1 + has_weight} -F {direction} -t 1"
     if miopen_version() >= (3, 5, 1):
-        sizes = f"-N {problem.rows} -C 1 -H 1 -W {problem.length}"
+        sizes = f"-N {n} -C {c} -H {h} -W {w}"
     elif problem.backward:
         return None
     return f"MIOpenDriver layernorm{suffix} {sizes} -o {ROW_AXIS} -m {has_weight} -F {direction} -t 1"

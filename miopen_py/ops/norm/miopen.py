@@ -23,12 +23,16 @@ def routes(problem: LayerNorm | GroupNorm, context: Context) -> Iterator[Route]:
     yield _of_rows(problem, context) if isinstance(problem, LayerNorm) else _of_groups(problem, context)
 
 
+def shape_of_rows(problem: LayerNorm) -> tuple[int, int, int, int]:
+    return problem.rows, 1, 1, problem.length
+
+
 def _described(problem: LayerNorm | GroupNorm, *shapes: tuple[int, ...]) -> list[Any]:
     return [TensorDescriptor(shape, problem.dtype) for shape in shapes]
 
 
 def _of_rows(problem: LayerNorm, context: Context) -> Route:
-    tensors = _described(problem, (problem.rows, 1, 1, problem.length), (problem.length,), (problem.rows,))
+    tensors = _described(problem, shape_of_rows(problem), (problem.length,), (problem.rows,))
     data, vector, statistic = (tensor.native for tensor in tensors)
     for_workspace: tuple[Any, ...]
     if problem.centred:
