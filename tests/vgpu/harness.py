@@ -104,3 +104,15 @@ def gemm(a: int, b: int, d: int, m: int, n: int, k: int, stream: int = 0) -> int
     result = call("rocblas_gemm_ex", handle, plain, plain, m, n, k, *operands, f32, 0, 0, 0)
     call("rocblas_destroy_handle", handle)
     return result
+
+
+def cell(value: int = 0) -> int:
+    return upload(np.int32([value]))
+
+
+def value(pointer: int) -> int:
+    return peek(pointer, 1, np.int32)[0]
+
+
+def increment(to: int, source: int, stream: int = 0) -> str:
+    return launch(kernel("increment"), to, source, stream=stream)

@@ -1,4 +1,4 @@
-// Kernels for test_vgpu.py and test_vgpu_kernels.py.
+// Kernels for the virtual GPU's own tests.
 #define KERNEL extern "C" __global__ void
 
 KERNEL increment(int *to, const int *from) {

@@ -1,37 +1,15 @@
-"""The virtual GPU runs MIOpen correctly, refuses misuse, and obeys its switches."""
+"""The `vgpu` command runs MIOpen correctly, and obeys its switches."""
 
-import ctypes
 import os
 import re
 import shutil
 import signal
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
-from ctypes import byref
 from pathlib import Path
 
-import control
-import numpy as np
 import pytest
-from harness import (
-    HERE,
-    ON_DEVICE,
-    TO_DEVICE,
-    TO_HOST,
-    code_object,
-    compile_source,
-    download,
-    function,
-    gemm,
-    kernel,
-    launch,
-    make,
-    ok,
-    peek,
-    status,
-    upload,
-)
+from harness import HERE
 
 pytestmark = pytest.mark.skipif(
     "VGPU_ARCH" not in os.environ, reason="needs the virtual GPU: tests/vgpu/vgpu python -m pytest"
@@ -46,19 +24,7 @@ def run_python(script, **variables):
     return vgpu(sys.executable, "-c", script, PYTHONPATH=str(HERE), **variables)
 
 
-def cell(value=0):
-    return upload(np.int32([value]))
-
-
-def value(pointer):
-    return peek(pointer, 1, np.int32)[0]
-
-
-def increment(to, source, stream=0):
-    return launch(kernel("increment"), to, source, stream=stream)
-
-
-# ---- MIOpen, judged by its own verifier
+# ---- MIOpen
 
 
 @pytest.mark.parametrize("defer", ["0", "1"])
@@ -83,6 +49,36 @@ def test_miopen_driver_notices_skipped_kernels():
     done = vgpu("MIOpenDriver", "activ", "-n", "2", "-c", "3", "-H", "4", "-W", "4", "-V", "1", VGPU_SKIP_KERNELS="1")
     assert "too large" in done.stdout
     assert "Verifies" not in done.stdout
+
+
+def test_miopen_kernel_refuses_a_host_pointer():
+    script = """if True:
+        from ctypes import *
+        miopen, handle, tensor = CDLL("libMIOpen.so.1"), c_void_p(), c_void_p()
+        miopen.miopenCreate(byref(handle))
+        miopen.miopenCreateTensorDescriptor(byref(tensor))
+        miopen.miopenSet4dTensorDescriptor(tensor, 1, 1, 1, 1, 4)
+        print(miopen.miopenSetTensor(handle, tensor, (c_float * 4)(), byref(c_float(1))))
+    """
+    done = vgpu(sys.executable, "-c", script)
+    assert int(done.stdout) != 0
+    assert "not device memory" in done.stderr
+
+
+def test_injected_miopen_compilation_failure(tmp_path):
+    script = """if True:
+        from ctypes import *
+        import control, harness
+        miopen, handle, tensor = CDLL("libMIOpen.so.1"), c_void_p(), c_void_p()
+        miopen.miopenCreate(byref(handle))
+        miopen.miopenCreateTensorDescriptor(byref(tensor))
+        miopen.miopenSet4dTensorDescriptor(tensor, 1, 1, 1, 1, 4)
+        x = c_void_p(harness.make("hipMalloc", 16))
+        with control.failing(compilations=1):
+            print([miopen.miopenSetTensor(handle, tensor, x, byref(c_float(1))) == 0 for _ in range(2)])
+    """
+    done = vgpu(sys.executable, "-c", script, PYTHONPATH=str(HERE), MIOPEN_CUSTOM_CACHE_DIR=str(tmp_path))
+    assert done.stdout == "[False, True]\n", done.stderr
 
 
 # ---- the command
@@ -205,322 +201,3 @@ def test_rocblas_reads_the_tensile_folder_that_a_variable_names(tmp_path):
     assert run_python(GEMM, VGPU_ARCH="gfx1031:xnack-", ROCBLAS_TENSILE_LIBPATH=str(tmp_path)).stdout == "0\n"
     assert run_python(GEMM, VGPU_ARCH="gfx1030", ROCBLAS_TENSILE_LIBPATH=str(tmp_path)).returncode == -signal.SIGABRT
     assert run_python(GEMM, VGPU_ARCH="gfx1030").stdout == "0\n"
-
-
-def test_the_last_error_stays_until_it_is_read():
-    status("hipSetDevice", control.MAX_DEVICES)
-    ok("hipFree", cell())
-    assert control.last_error() == "hipErrorInvalidDevice"
-    assert [status("hipGetLastError"), status("hipGetLastError")] == ["hipErrorInvalidDevice", "hipSuccess"]
-
-
-def test_rocblas_sets_the_last_error_when_it_leaves_a_destroyed_stream():
-    handle = make("rocblas_create_handle")
-    with control.stream() as stream:
-        ok("rocblas_set_stream", handle, stream)
-    status("hipGetLastError")
-    ok("rocblas_set_stream", handle, 0)
-    assert status("hipGetLastError") == "hipErrorContextIsDestroyed"
-
-
-# ---- strictness
-
-HOST = np.zeros(16, np.int32)
-USES = {
-    "kernel": lambda p: increment(cell(), p) == "hipSuccess",
-    "copy to": lambda p: status("hipMemcpy", p, HOST, 4, TO_DEVICE) == "hipSuccess",
-    "copy from": lambda p: status("hipMemcpy", HOST, p, 4, TO_HOST) == "hipSuccess",
-    "copy within": lambda p: status("hipMemcpyAsync", cell(), p, 4, ON_DEVICE, 0) == "hipSuccess",
-    "memset": lambda p: status("hipMemsetAsync", p, 0, 4, 0) == "hipSuccess",
-    "rocBLAS": lambda p: gemm(cell(), p, cell(), 1, 1, 1) == 0,
-    "free": lambda p: status("hipFree", p) == "hipSuccess",
-}
-
-
-@pytest.mark.parametrize("use", USES)
-def test_host_and_freed_pointers_are_refused(use, capfd):
-    assert USES[use](cell())
-    assert not USES[use](HOST.ctypes.data)
-    assert "not device memory" in capfd.readouterr().err
-    freed = cell()
-    ok("hipFree", freed)
-    cell()  # must not bring the address back
-    assert not USES[use](freed)
-    assert "freed" in capfd.readouterr().err
-
-
-@pytest.mark.parametrize("use", [use for use in USES if use != "free"])
-def test_memory_of_another_device_is_refused(use, capfd):
-    with control.devices(2):
-        with control.on_device(1):
-            foreign = cell()
-        assert not USES[use](foreign)
-    assert "memory of device 1" in capfd.readouterr().err
-
-
-def test_miopen_kernel_refuses_a_host_pointer():
-    script = """if True:
-        from ctypes import *
-        miopen, handle, tensor = CDLL("libMIOpen.so.1"), c_void_p(), c_void_p()
-        miopen.miopenCreate(byref(handle))
-        miopen.miopenCreateTensorDescriptor(byref(tensor))
-        miopen.miopenSet4dTensorDescriptor(tensor, 1, 1, 1, 1, 4)
-        print(miopen.miopenSetTensor(handle, tensor, (c_float * 4)(), byref(c_float(1))))
-    """
-    done = vgpu(sys.executable, "-c", script)
-    assert int(done.stdout) != 0
-    assert "not device memory" in done.stderr
-
-
-def test_bounds():
-    x = cell()
-    assert increment(0, x + 4) == "hipSuccess"
-    assert increment(0, x + 5) == "hipErrorInvalidValue"
-    assert status("hipMemsetAsync", x + 1, 0, 4, 0) == "hipErrorInvalidValue"
-    assert status("hipFree", x + 1) == "hipErrorInvalidValue"
-    assert gemm(x, x, x, 1, 1, 2) != 0
-
-
-def test_new_memory_is_nan():
-    assert np.isnan(download(make("hipMalloc", 400), 100, np.float32)).all()
-
-
-def test_stream_and_module_of_another_device_are_refused(capfd):
-    with control.devices(2), control.on_device(1), control.stream() as stream:
-        foreign = function(make("hipModuleLoadData", code_object()), "bounded")
-        assert launch(foreign, stream=stream) == "hipSuccess"
-        with control.on_device(0):
-            assert launch(foreign) == "hipErrorInvalidHandle"
-            assert "loaded on device 1" in capfd.readouterr().err
-            assert launch(kernel("bounded"), stream=stream) == "hipErrorInvalidHandle"
-            assert "belongs to device 1" in capfd.readouterr().err
-
-
-def test_destroyed_stream_and_unloaded_module_are_refused():
-    with control.stream() as stream:
-        pass
-    with control.stream():
-        assert launch(kernel("bounded"), stream=stream) == "hipErrorContextIsDestroyed"
-    module = make("hipModuleLoadData", code_object())
-    stale = function(module, "bounded")
-    ok("hipModuleUnload", module)
-    assert launch(stale) == "hipErrorInvalidHandle"
-
-
-@pytest.mark.parametrize(
-    ("grid", "block", "valid"),
-    [
-        ((2**26 - 1, 1, 1), 64, True),
-        ((2**26, 1, 1), 64, False),
-        ((2**26 + 1, 1, 1), 64, False),
-        ((1, 0, 1), 64, False),
-        ((1, 1, 1), 65, False),
-    ],
-)
-def test_launch_limits(grid, block, valid):
-    with control.skipping_kernels():
-        found = launch(kernel("bounded"), grid=grid, block=block)
-    assert found == ("hipSuccess" if valid else "hipErrorInvalidConfiguration")
-
-
-def test_current_device_and_last_error_belong_to_the_thread():
-    def look():
-        device = ctypes.c_int(-1)
-        ok("hipGetDevice", byref(device))
-        return device.value, status("hipGetLastError")
-
-    with control.devices(2), control.on_device(1), ThreadPoolExecutor(1) as pool:
-        status("hipSetDevice", 2)
-        assert pool.submit(look).result() == (0, "hipSuccess")
-        assert [look(), look()] == [(1, "hipErrorInvalidDevice"), (1, "hipSuccess")]
-
-
-# ---- counters and failures
-
-
-def test_counters():
-    control.synchronize()
-    with control.counting() as change:
-        kept, freed = make("hipMalloc", 100), make("hipMalloc", 4)
-        increment(kept, freed)
-        increment(kept, HOST.ctypes.data)
-        control.synchronize(0)
-        ok("hipFree", freed)
-    expected = {"live_allocations": 1, "live_bytes": 100, "allocations": 2, "launches": 1, "synchronizations": 2}
-    assert change == control.Counters(**expected, violations=1)
-
-
-def test_capacity():
-    free, total, pointer = ctypes.c_size_t(), ctypes.c_size_t(), ctypes.c_void_p()
-    with control.devices(3), control.on_device(2), control.capacity(1000):
-        first = make("hipMalloc", 600)
-        ok("hipMemGetInfo", byref(free), byref(total))
-        assert (free.value, total.value) == (400, 1000)
-        assert status("hipMalloc", byref(pointer), 401) == "hipErrorOutOfMemory"
-        ok("hipFree", first)
-        ok("hipFree", make("hipMalloc", 1000))
-
-
-def test_injected_allocation_and_launch_failures():
-    x, pointer = cell(), ctypes.c_void_p()
-    with control.failing(allocations=2, launches=1):
-        assert [status("hipMalloc", byref(pointer), 4) for _ in range(3)] == ["hipErrorOutOfMemory"] * 2 + [
-            "hipSuccess"
-        ]
-        assert [increment(x, x), increment(x, x)] == ["hipErrorLaunchFailure", "hipSuccess"]
-    assert download(x, 1, np.int32) == [1]
-
-
-def test_injected_hiprtc_failure():
-    with control.failing(compilations=1):
-        with pytest.raises(RuntimeError, match="injected"):
-            compile_source("")
-        assert compile_source("")
-
-
-def test_injected_miopen_compilation_failure(tmp_path):
-    script = """if True:
-        from ctypes import *
-        import control, harness
-        miopen, handle, tensor = CDLL("libMIOpen.so.1"), c_void_p(), c_void_p()
-        miopen.miopenCreate(byref(handle))
-        miopen.miopenCreateTensorDescriptor(byref(tensor))
-        miopen.miopenSet4dTensorDescriptor(tensor, 1, 1, 1, 1, 4)
-        x = c_void_p(harness.make("hipMalloc", 16))
-        with control.failing(compilations=1):
-            print([miopen.miopenSetTensor(handle, tensor, x, byref(c_float(1))) == 0 for _ in range(2)])
-    """
-    done = vgpu(sys.executable, "-c", script, PYTHONPATH=str(HERE), MIOPEN_CUSTOM_CACHE_DIR=str(tmp_path))
-    assert done.stdout == "[False, True]\n", done.stderr
-
-
-# ---- held work
-
-
-@pytest.fixture
-def held():
-    """Two cells and two non-blocking streams, with work being held."""
-    cells = cell(), cell()
-    with control.deferred(), control.stream() as first, control.stream() as second:
-        yield *cells, first, second
-
-
-def test_waiting_runs_only_that_stream(held):
-    x, y, first, second = held
-    with control.counting() as change:
-        increment(x, x, first)
-        increment(y, x, second)
-    assert change.held == 2
-    control.synchronize(second)
-    assert (value(x), value(y)) == (0, 1)
-
-
-def test_device_synchronization_exposes_a_missing_dependency(held):
-    x, y, first, second = held
-    increment(x, x, first)
-    increment(y, x, second)
-    control.synchronize()
-    assert (value(x), value(y)) == (1, 1)
-
-
-def test_event_orders_only_what_came_before_it(held):
-    x, y, first, second = held
-    event = make("hipEventCreate")
-    increment(x, x, first)
-    ok("hipEventRecord", event, first)
-    increment(x, x, first)
-    ok("hipStreamWaitEvent", second, event, 0)
-    ok("hipEventDestroy", event)
-    increment(y, x, second)
-    control.synchronize(second)
-    assert (value(x), value(y)) == (1, 2)
-
-
-@pytest.mark.parametrize("non_blocking", [False, True])
-@pytest.mark.parametrize("null_first", [False, True])
-def test_null_stream_orders_blocking_streams_only(held, non_blocking, null_first):
-    x, y, *_ = held
-    with control.stream(non_blocking=non_blocking) as other:
-        producer, consumer = (0, other) if null_first else (other, 0)
-        increment(x, x, producer)
-        increment(y, x, consumer)
-        control.synchronize(consumer)
-    assert value(y) == (1 if non_blocking else 2)
-
-
-def test_copies_fills_and_rocblas_are_held(held):
-    x, y, stream, _ = held
-    source, result = np.float32([3]), np.float32([0])
-    ok("hipMemcpyAsync", x, source, 4, TO_DEVICE, stream)
-    source[0] = 5  # allowed: the source is pageable
-    gemm(x, x, y, 1, 1, 1, stream)
-    ok("hipMemcpyAsync", result, y, 4, TO_HOST, stream)
-    ok("hipMemsetAsync", x, 255, 4, stream)
-    assert (value(x), value(y), result[0]) == (0, 0, 0)
-    control.synchronize(stream)
-    assert (value(x), result[0]) == (-1, 9)
-
-
-def test_free_waits_for_the_device(held):
-    x, y, stream, _ = held
-    increment(y, x, stream)
-    ok("hipFree", x)
-    assert value(y) == 1
-
-
-def test_polling_ends(held):
-    x, _, stream, _ = held
-    start, stop, elapsed = make("hipEventCreate"), make("hipEventCreate"), ctypes.c_float()
-    ok("hipEventRecord", start, stream)
-    increment(x, x, stream)
-    ok("hipEventRecord", stop, stream)
-    assert status("hipStreamQuery", stream) == "hipErrorNotReady"
-    assert status("hipEventElapsedTime", byref(elapsed), start, stop) == "hipErrorNotReady"
-    assert any(status("hipEventQuery", stop) == "hipSuccess" for _ in range(100))
-    ok("hipEventElapsedTime", byref(elapsed), start, stop)
-    assert value(x) == 1
-    assert elapsed.value > 0
-
-
-# ---- graphs
-
-
-def test_graph_replays_work_from_joined_streams(held):
-    x, y, first, second = held
-    event = make("hipEventCreate")
-    with control.capture(first) as graph:
-        increment(x, x, first)
-        ok("hipEventRecord", event, first)
-        ok("hipStreamWaitEvent", second, event, 0)
-        increment(y, x, second)
-        ok("hipEventRecord", event, second)
-        ok("hipStreamWaitEvent", first, event, 0)
-    control.synchronize()
-    assert (value(x), value(y)) == (0, 0)
-    graph.launch()
-    graph.launch()
-    control.synchronize(first)
-    assert (value(x), value(y)) == (2, 3)
-
-
-@pytest.mark.parametrize("name", ["hipMalloc", "hipFree", "hipMemcpy", "hipStreamSynchronize", "hipDeviceSynchronize"])
-def test_capture_refuses(held, name):
-    x, _, stream, _ = held
-    arguments = {
-        "hipMalloc": (byref(ctypes.c_void_p()), 4),
-        "hipFree": (x,),
-        "hipMemcpy": (HOST, x, 4, TO_HOST),
-        "hipStreamSynchronize": (stream,),
-        "hipDeviceSynchronize": (),
-    }
-    with pytest.raises(control.HipError, match="CaptureInvalidated"), control.capture(stream):
-        assert status(name, *arguments[name]) == "hipErrorStreamCaptureUnsupported"
-
-
-def test_graph_refuses_memory_freed_since_its_capture(held):
-    x, _, stream, _ = held
-    with control.capture(stream) as graph:
-        increment(x, x, stream)
-    ok("hipFree", x)
-    with pytest.raises(control.HipError, match="InvalidValue"):
-        graph.launch()
