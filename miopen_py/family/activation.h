@@ -1,4 +1,4 @@
-// The activation functions. The macro ACTIVATION picks one, by its Python name in upper case.
+// The activation functions. Macros: ACTIVATION, which picks one by its Python name in upper case; and T, the data's type.
 #pragma once
 #include "common.h"
 
@@ -6,10 +6,16 @@ enum { IDENTITY, SIGMOID, TANH, RELU, SOFTPLUS, ABS, POWER, CLIPPED_RELU, LEAKY_
 
 struct Activation { double alpha, beta, gamma; };
 
+// An exact division would make 16-bit data wait for arithmetic, and be rounded away.
+template <class F> DEVICE F logistic(F x) {
+  if constexpr (sizeof(T) == 2) return quick_reciprocal(1 + quick_exp(-x));
+  else return 1 / (1 + exp(-x));
+}
+
 // Comparisons are written so that NaN passes through.
 template <class F> DEVICE F activate(F x, const Activation& a) {
   F alpha = a.alpha, beta = a.beta, gamma = a.gamma, zero = 0, one = 1;
-  if constexpr (ACTIVATION == SIGMOID) return one / (one + exp(-x));
+  if constexpr (ACTIVATION == SIGMOID) return logistic(x);
   else if constexpr (ACTIVATION == TANH) return beta * tanh(alpha * x);
   else if constexpr (ACTIVATION == RELU) return x < zero ? zero : x;
   else if constexpr (ACTIVATION == SOFTPLUS) return (x < zero ? zero : x) + log1p(exp(-fabs(x)));
@@ -21,7 +27,7 @@ template <class F> DEVICE F activate(F x, const Activation& a) {
   else if constexpr (ACTIVATION == CLAMP) return smaller(beta, larger(alpha, x));
   else if constexpr (ACTIVATION == GELU) return x / 2 * (one + erf(x * F(0.7071067811865476)));
   else if constexpr (ACTIVATION == GELU_TANH) return x / 2 * (one + tanh(F(0.7978845608028654) * (x + F(0.044715) * x * x * x)));
-  else if constexpr (ACTIVATION == SILU) return x / (one + exp(-x));
+  else if constexpr (ACTIVATION == SILU) return x * logistic(x);
   else return x;
 }
 
@@ -40,11 +46,11 @@ template <class F> DEVICE F gradient(F dy, F x, const Activation& a) {
     F root = 0.7978845608028654, cubic = F(0.044715) * x * x, t = tanh(root * x * (one + cubic));
     return dy * (one + t + x * (one - t * t) * root * (one + 3 * cubic)) / 2;
   } else if constexpr (ACTIVATION == SILU) {
-    F s = one / (one + exp(-x));
+    F s = logistic(x);
     return dy * s * (one + x * (one - s));
   }
   else if constexpr (ACTIVATION == RELU) return x <= zero ? zero : dy;
-  else if constexpr (ACTIVATION == SOFTPLUS) return dy / (one + exp(-x));
+  else if constexpr (ACTIVATION == SOFTPLUS) return dy * logistic(x);
   else if constexpr (ACTIVATION == ABS) return dy * F((x > zero) - (x < zero));
   else if constexpr (ACTIVATION == POWER) return gamma == zero ? zero : dy * beta * gamma * pow(alpha + beta * x, gamma - one);
   else if constexpr (ACTIVATION == CLIPPED_RELU) return x <= zero || x >= alpha ? zero : dy;

@@ -18,19 +18,21 @@ struct Walk {
   i64 line, split;     // its first line, counted over outer and inner; and its block's place along that
   i64 position, step;  // along the line: of its first pack, and from one pack to the next
   i64 at, jump;        // the same in memory
-  int count, team;
-  bool exists, leads;  // whether there is such a line, and whether this thread writes its team's result
+  int count, in_block;  // its packs; and the elements of a line that its block takes
+  int team, member;
+  bool exists;  // whether there is such a line
 
   DEVICE Walk(i64 block, const Lines& a) : team(a.team) {
     constexpr int ALONG = N / LINES;
-    int across = THREADS / team, member = COLUMNS ? threadIdx.x / across : threadIdx.x % team;
+    int across = THREADS / team;
+    member = COLUMNS ? threadIdx.x / across : threadIdx.x % team;
     i64 tile = block;
     if constexpr (COLUMNS) split = block, tile = peel(split, a.tiles);  // either way, the next block is next in memory
     else split = peel(tile, a.splits);
     line = (tile * across + (COLUMNS ? threadIdx.x % across : threadIdx.x / team)) * LINES;
-    exists = line < a.outer * a.inner, leads = exists && member == 0;
+    exists = line < a.outer * a.inner;
     int packs = smaller(a.chunk, a.length / ALONG - split * a.chunk);
-    count = exists ? (packs - member + team - 1) / team : 0;
+    count = exists ? (packs - member + team - 1) / team : 0, in_block = packs * ALONG;
     position = (split * a.chunk + member) * ALONG, step = team * ALONG;
     i64 outer = line, inner = COLUMNS ? peel(outer, a.inner) : 0;
     at = (outer * a.length + position) * a.inner + inner, jump = step * a.inner;
@@ -52,4 +54,7 @@ struct Walk {
     if constexpr (COLUMNS) return team > 1 ? reduce_columns<THREADS>(value, THREADS / team, op) : value;
     else return reduce(value, team, op);
   }
+
+  // Whether this thread writes its team's result for line `i`. The lines go to different waves.
+  DEVICE bool writes(int i) const { return exists && member == i * team / LINES; }
 };

@@ -10,7 +10,7 @@ from ..runtime import GPU
 THREADS = 256  # as in lines.h
 PACK_BYTES = 16
 WIDEST_TILE_BYTES = 256  # of neighbouring columns that a block takes, if the columns are long
-BLOCKS_TO_FILL = 8  # for each multiprocessor
+BLOCKS_TO_FILL = 4  # for each multiprocessor
 
 
 class Lines(NamedTuple):

@@ -90,6 +90,26 @@ template <class F> DEVICE F infinity() { return F(reinterpret<float>(0x7f800000u
 template <class V> DEVICE constexpr V smaller(V a, V b) { return a < b ? a : b; }
 template <class V> DEVICE constexpr V larger(V a, V b) { return a > b ? a : b; }
 
+// One instruction each, good to about 22 bits. They flush the smallest numbers to zero.
+DEVICE float quick_exp(float x) {
+  float power = x * 1.44269504f;
+#if AMD
+  return __builtin_amdgcn_exp2f(power);
+#else
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(power));
+  return power;
+#endif
+}
+
+DEVICE float quick_reciprocal(float x) {
+#if AMD
+  return __builtin_amdgcn_rcpf(x);
+#else
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+#endif
+}
+
 // ---- Packs: N neighbouring elements that move in one instruction.
 
 template <int BYTES> struct BitsOf;

@@ -41,6 +41,21 @@ struct Sums { double first, second; };
 
 DEVICE Sums operator+(Sums a, Sums b) { return {a.first + b.first, a.second + b.second}; }
 
+// From the sums of `count` values and of their squares, to those of the same values plus `shift`.
+template <class V> DEVICE void move(V& first, V& second, V count, V shift) {
+  second += shift * (2 * first + count * shift), first += count * shift;
+}
+
+// A value for each of a thread's lines, so that they share one reduction's barriers.
+struct ForLines { F at[LINES]; };
+
+template <class Op> struct Each {
+  DEVICE ForLines operator()(ForLines a, ForLines b) const {
+    UNROLL for (int i = 0; i < LINES; i++) a.at[i] = Op()(a.at[i], b.at[i]);
+    return a;
+  }
+};
+
 // The first value of a line's group.
 DEVICE F pivot(const T* x, i64 line, const Groups& a) {
   i64 outer = line;
@@ -74,18 +89,24 @@ KERNEL(THREADS) group_norm_sums(const T* x, Sums* partial, Groups a) {
   if (block_id() >= a.lines.tiles * a.lines.splits) return;
   Walk walk(block_id(), a.lines);
   Pack<T, N> centre = load_or_zero<N>(x, walk.at, walk.count);  // each thread measures from its own first values
-  F first[LINES] = {}, second[LINES] = {};
+  ForLines first = {}, second = {}, common;
   walk.each<4>([&](i64 at) { return load<N>(x + at); }, [&](int, Pack<T, N> xs) {
     UNROLL for (int i = 0; i < N; i++) {
       F deviation = xs[i] - centre[i % LINES];
-      first[i % LINES] += deviation, second[i % LINES] += deviation * deviation;
+      first.at[i % LINES] += deviation, second.at[i % LINES] += deviation * deviation;
     }
   });
-  int count = walk.count * (N / LINES);
+  // Then all measure from the largest of their means, which is near enough for F. Max skips an idle thread's 0 / 0.
+  F count = walk.count * (N / LINES), share = 1 / count;
+  UNROLL for (int i = 0; i < LINES; i++) common.at[i] = centre[i] + first.at[i] * share;
+  common = walk.combined(common, Each<Max>());
+  if (walk.count) UNROLL for (int i = 0; i < LINES; i++) move(first.at[i], second.at[i], count, centre[i] - common.at[i]);
+  first = walk.combined(first, Each<Sum>()), second = walk.combined(second, Each<Sum>());
   UNROLL for (int i = 0; i < LINES; i++) {
-    double shift = count ? double(centre[i]) - pivot(x, walk.line + i, a) : 0;
-    Sums sums = walk.combined(Sums{first[i] + count * shift, second[i] + shift * (2.0 * first[i] + count * shift)}, Sum());
-    if (walk.leads) partial[(walk.line + i) * a.lines.splits + walk.split] = sums;
+    if (!walk.writes(i)) continue;
+    Sums sums = {first.at[i], second.at[i]};
+    move<double>(sums.first, sums.second, walk.in_block, double(common.at[i]) - pivot(x, walk.line + i, a));
+    partial[(walk.line + i) * a.lines.splits + walk.split] = sums;
   }
 }
 
@@ -132,17 +153,16 @@ KERNEL(THREADS) group_norm_gradient_sums(const T* dy, const T* x, const F* table
   if (block_id() >= a.lines.tiles * a.lines.splits) return;
   Walk walk(block_id(), a.lines);
   Coefficients mean(table, MEAN, walk, a), gain(table, GAIN, walk, a), offset(table, OFFSET, walk, a);
-  F first[LINES] = {}, second[LINES] = {};
+  ForLines first = {}, second = {};
   walk.each<2>([&](i64 at) { return read(dy, x, at); }, [&](int, Packs packs) {
     UNROLL for (int i = 0; i < N; i++) {
       F d = packs.x[i] - mean[i], g = gradient(packs.dy[i], d * gain[i] + offset[i], a.activation);
-      first[i % LINES] += g, second[i % LINES] += g * d;
+      first.at[i % LINES] += g, second.at[i % LINES] += g * d;
     }
   });
-  UNROLL for (int i = 0; i < LINES; i++) {
-    Sums sums = walk.combined(Sums{first[i], second[i]}, Sum());
-    if (walk.leads) partial[(walk.line + i) * a.lines.splits + walk.split] = sums;
-  }
+  first = walk.combined(first, Each<Sum>()), second = walk.combined(second, Each<Sum>());
+  UNROLL for (int i = 0; i < LINES; i++)
+    if (walk.writes(i)) partial[(walk.line + i) * a.lines.splits + walk.split] = {first.at[i], second.at[i]};
 }
 
 // From a line's sums of g and g * d, to those of g and g times the normalized value.

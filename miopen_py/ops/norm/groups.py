@@ -10,7 +10,7 @@ SUMS_BYTES = 16
 FORWARD_ROWS, BACKWARD_ROWS = 3, 7  # of the table of coefficients
 # The fewest and the most packs for each thread. Summing ends in a reduction over the block, which only a longer walk
 # pays for.
-SUM_PACKS, APPLY_PACKS = (16, 64), (4, 8)
+SUM_PACKS, APPLY_PACKS = (16, 128), (4, 8)
 
 
 def route(problem: GroupNorm, device: GPU) -> Route:

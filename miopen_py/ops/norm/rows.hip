@@ -156,11 +156,17 @@ KERNEL(THREADS) norm_rows_backward(const T* dy, const T* x, const P* weight, con
   i64 sharer = piece.first_row / teams;
   if (sharer >= a.sharers) return;
   Sums<GRADIENTS * N> sums[PACKS] = {};
+  Piece next = piece;  // it arrives while the threads wait for each other's sums
+  auto fetch = [&](i64 first) {
+    i64 row = first + threadIdx.x / a.team;
+    next.room = row < a.rows ? room : 0;
+    next.read(dy + row * a.length, x + row * a.length);
+  };
+  fetch(piece.first_row);
   for (i64 first = piece.first_row; first < a.rows; first += a.sharers * teams) {
-    bool is_idle = first + threadIdx.x / a.team >= a.rows;
-    i64 row = is_idle ? first : first + threadIdx.x / a.team, at = row * a.length;
-    piece.room = is_idle ? 0 : room;
-    piece.read(dy + at, x + at);
+    i64 row = smaller(first + threadIdx.x / a.team, a.rows - 1), at = row * a.length;
+    piece = next;
+    fetch(first + a.sharers * teams);
     Moments m = IN_PIECES ? of_rows[row] : piece.moments(x + at, weight);
     F share = 1 / F(a.length), inv_std = 1 / sqrt(m.squares * share + F(eps));
     F base = CENTRED ? m.g * share : 0, slope = m.gd * share * inv_std;

@@ -11,7 +11,7 @@ from .problem import LayerNorm
 THREADS = 256
 # The most packs for a thread, and the largest team. The gradient holds two tensors and the parameters' sums.
 FORWARD_LIMITS, BACKWARD_LIMITS = (4, 1024), (3, 512)
-BLOCKS_TO_FILL = 4  # for each multiprocessor. Each of the gradient's blocks leaves a row of sums to be added.
+BLOCKS_TO_FILL = 2  # for each multiprocessor. Each of the gradient's blocks leaves a row of sums to be added.
 MOMENTS = 5  # the fields of that struct
 
 

@@ -103,7 +103,7 @@ KERNEL(THREADS) reduce_lines(const T* x, const i64* tags, RESULT* out, i64* out_
   i64 at = (outer * a.lines.splits + walk.split) * a.lines.inner + inner;
   UNROLL for (int i = 0; i < LINES; i++) {
     Summary summary = walk.combined(summaries[i], Combine());
-    if (!walk.leads) continue;
+    if (!walk.writes(i)) continue;
     F value = a.divisor == 1 ? summary.value : summary.value / F(a.divisor);
     if (a.root) value = root(value);
     if (out) out[at + i] = narrow<RESULT>(value);

@@ -20,13 +20,7 @@ struct Shape {
 // exp(x - y)
 DEVICE F exp_difference(F x, F y) {
   if constexpr (sizeof(T) == 8) return exp(double(x - y));
-  float power = (x - y) * 1.44269504f, result;
-#if AMD
-  result = __builtin_amdgcn_exp2f(power);
-#else
-  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(power));
-#endif
-  return result;
+  else return quick_exp(x - y);
 }
 
 // Where all of a line so far is masked, -inf - -inf must not poison the sum.
