@@ -4,12 +4,13 @@ import contextlib
 import contextvars
 import numbers
 import os
-from collections.abc import Iterable, Iterator
-from typing import Any, Literal, NamedTuple, get_args
+from collections.abc import Hashable, Iterable, Iterator
+from typing import Any, Literal, NamedTuple, Protocol, get_args
 
 import numpy as np
 
 from .errors import OptionError
+from .runtime import Device
 from .runtime.handle import Handle
 
 Backend = Literal["auto", "miopen", "hip", "reference"]
@@ -17,6 +18,15 @@ Backend = Literal["auto", "miopen", "hip", "reference"]
 BACKENDS: tuple[str, ...] = get_args(Backend)
 VARIABLE = "MIOPEN_PY_BACKEND"
 CROSS_CHECK_VARIABLE = "MIOPEN_PY_CROSS_CHECK"
+
+
+class Observer(Hashable, Protocol):
+    """Is told what the ops do. It may raise, to stop a call before any work."""
+
+    def before_planning(self, device: Device | None) -> None:
+        """This thread has met a new problem, whose arrays are on `device`."""
+
+    def before_running(self, op: str, backend: str, kernel: str, reason: str) -> None: ...
 
 
 class Options(NamedTuple):
@@ -29,6 +39,7 @@ class Options(NamedTuple):
     exclude: frozenset[str] = frozenset()
     handle: Handle | None = None
     cross_check: bool | None = None
+    observer: Observer | None = None
 
     @property
     def cross_checks(self) -> bool:

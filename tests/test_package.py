@@ -25,6 +25,7 @@ def test_a_wheel_from_the_sdist_runs_outside_the_checkout(tmp_path):
         archive.extractall(tmp_path / "site")
         names = set(archive.namelist())
     sources = {path for kind in ("py", "pyi", "hip", "h", "typed") for path in (ROOT / "miopen_py").rglob(f"*.{kind}")}
+    sources.add(ROOT / "_miopen_py_autoload.py")
     assert {name for name in names if ".dist-info/" not in name} == {str(path.relative_to(ROOT)) for path in sources}
     assert any(name.endswith("/LICENSE") for name in names)
 

@@ -18,7 +18,8 @@ from miopen_py.family.operation import FAMILIES
 pytestmark = pytest.mark.once
 
 # Each imports only those before it.
-LAYERS = "version errors dtypes layouts raw descriptors runtime arrays settings family engine ops debug torch".split()  # noqa: SIM905
+LAYERS = "version errors dtypes layouts raw descriptors runtime arrays settings family engine ops debug".split()  # noqa: SIM905
+LAYERS += ["torch", "jax", "paddle"]
 
 
 def imports(path):
@@ -59,7 +60,13 @@ def test_ops_holds_only_families_and_the_tools_name_none():
     assert {path.name for path in (ROOT / "miopen_py/ops").iterdir()} - {"__init__.py", "__pycache__"} == {
         family.name for family in FAMILIES
     }
-    for path in [*sources("debug"), ROOT / "miopen_py/torch/library.py", ROOT / "miopen_py/torch/schema.py"]:
+    for path in [
+        *sources("debug"),
+        *sources("jax"),
+        *sources("paddle"),
+        ROOT / "miopen_py/torch/library.py",
+        ROOT / "miopen_py/torch/schema.py",
+    ]:
         assert not [name for name in imports(path) if name[0] == "ops"], path
 
 

@@ -14,7 +14,7 @@ class Framework(Adapter):
         if isinstance(array, jax.core.Tracer):
             raise DTypeError(
                 "a traced JAX value has no memory yet",
-                "Call the op outside jit, grad and vmap, or in jax.pure_callback.",
+                "Under jit, grad and vmap, call the op of this name in miopen_py.jax.",
             )
         return super().view(array, stream)._replace(readonly=True)
 

@@ -59,6 +59,8 @@ def choice_for(bound: Bound) -> Choice:
     key = (call.problem, call.scalar_forms, bound.device, options)
     choice: Choice | None = cache.thread.choices.get(key)
     if choice is None:
+        if options.observer:
+            options.observer.before_planning(bound.home)
         with planning(bound) as context:
             choice = choose(call, bound.device, options, context)
         if options.tune and call.problem.tuning_key:  # what was chosen before the race is out of date

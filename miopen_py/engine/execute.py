@@ -4,7 +4,7 @@ Host arrays always come this way.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from ..arrays import DeviceArray, view
 from ..arrays.adapter import Pointer
@@ -17,6 +17,8 @@ from .choose import Choice, after_no_room
 from .launch import Launcher
 from .staging import Staging
 from .workspace import SMALL_BYTES, NoRoom, or_no_room
+
+T = TypeVar("T")
 
 MAX_LAUNCHERS = 16  # for one plan, or one op and shape: they differ in `out`, alignment, overlap or kind of array
 
@@ -52,12 +54,24 @@ def _write(bound: Bound, choice: Choice, overwritten: Sequence[int] = ()) -> Lau
     assert isinstance(bound.home, GPU)
     staging = Staging(bound.call, choice.route, bound.tensors, bound.pointers, overwritten)
     with streams.entered(bound.allocator, bound.home, bound.stream):
-        run = choice.runner(bound.call, staging)
+        run = _observed(choice.runner(bound.call, staging), bound, choice)
         if choice.is_instead:
             return _unless_lent(launch.write(bound, run, staging.workspace_bytes))
         if choice.backend == "miopen" and bound.options.backend == "auto" and staging.workspace_bytes > SMALL_BYTES:
             return _until_no_room(launch.write(bound, run, staging.workspace_bytes, or_no_room), choice)
         return launch.write(bound, run, staging.workspace_bytes)
+
+
+def _observed(run: Callable[..., T], bound: Bound, choice: Choice) -> Callable[..., T]:
+    observer, facts = bound.options.observer, (bound.call.op.name, choice.backend, choice.route.name, choice.reason)
+    if observer is None:
+        return run
+
+    def told(*arguments: Any) -> T:
+        observer.before_running(*facts)
+        return run(*arguments)
+
+    return told
 
 
 def _until_no_room(launcher: Launcher, choice: Choice) -> Launcher:
@@ -86,7 +100,10 @@ def _from_host(bound: Bound, choice: Choice) -> tuple[Any, ...]:
     """Run on the reference where the arrays lie, or copy them to a GPU and back. Returns the results that it made."""
     call, count = bound.call, len(bound.call.tensors)
     inputs = [view and view.as_numpy() for view in bound.views[:count]]
-    values = _on_gpu(bound, choice, inputs) if isinstance(choice.device, GPU) else reference.compute(call, inputs)
+    if isinstance(choice.device, GPU):
+        values = _on_gpu(bound, choice, inputs)
+    else:
+        values = _observed(reference.compute, bound, choice)(call, inputs)
     adapter = bound.adapters[0]
     assert adapter
     made = tuple(adapter.allocator(tensor, CPU)(0)[0] for tensor in call.problem.outputs[len(bound.outs) :])

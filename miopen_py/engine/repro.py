@@ -49,7 +49,7 @@ def source(call: Call) -> str:
 
 def program(calls: Sequence[Call], options: Options) -> str:
     """A program that makes these calls on seeded data, and checks the results."""
-    changed = options._replace(verify=True, handle=None, cross_check=None)._asdict()
+    changed = options._replace(verify=True, handle=None, cross_check=None, observer=None)._asdict()
     settings = [
         f"{name}={sorted(value) if name == 'exclude' else value!r}"
         for name, value in changed.items()

@@ -93,14 +93,18 @@ class Call:
     @cached_property
     def problem(self) -> Problem:
         """Raises if the call is not valid."""
+        self.problem_of_shapes.check(*self.scalars)
+        return self.problem_of_shapes
+
+    @cached_property
+    def problem_of_shapes(self) -> Problem:
+        """The same, but the values of its Integers are not checked."""
         for name, operand, tensor in zip(self.names, self.operands, self.tensors, strict=True):
             if tensor is None and (not operand.optional or name != operand.name):
                 raise DTypeError(f"{name} must be an array, not None")
             if tensor is not None and tensor.ndim > MAX_RANK:
                 raise ShapeError(f"{name} has {tensor.ndim} axes, and {MAX_RANK} is the most")
-        problem = self.op.problem(**self.by_operand(self.tensors), **self.named_parameters, **self.named_integers)
-        problem.check(*self.scalars)
-        return problem
+        return self.op.problem(**self.by_operand(self.tensors), **self.named_parameters, **self.named_integers)
 
     @cached_property
     def updated(self) -> list[int]:

@@ -1,7 +1,10 @@
 """An op's derivative, written once for every framework."""
 
+import functools
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
+
+from .operation import Operation
 
 
 class Step(NamedTuple):
@@ -21,3 +24,9 @@ class Gradient(NamedTuple):
     # Given the parameters: for each operand that has a gradient, the operands and results that must be saved for it.
     uses: Callable[[Mapping[str, Any]], Mapping[str, Sequence[str]]]
     results: int = 1  # how many of the op's first results have a gradient
+
+
+@functools.cache
+def gradient_of(op: Operation) -> Gradient | None:
+    gradients: Mapping[object, Gradient] = op.family.module("gradient").GRADIENTS if op.family.has("gradient") else {}
+    return gradients.get(op.function)

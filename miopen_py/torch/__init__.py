@@ -1,8 +1,12 @@
-"""The ops as `torch.library` operators with autograd, under `torch.nn.functional`'s signatures."""
+"""Our ops in PyTorch: as a drop-in under its dispatcher, and as functions with `torch.nn.functional`'s signatures."""
+
+import torch  # noqa: F401  (first, since it may import the drop-in, which needs the modules below whole)
 
 from ..family.operation import OPERATIONS
+from . import flops
+from .conversion import convert, revert
 from .convolution import conv1d, conv2d, conv3d, conv_transpose1d, conv_transpose2d, conv_transpose3d
-from .layers import convert
+from .dropin import enable
 from .library import operator_for
 from .losses import ctc_loss
 from .normalization import batch_norm, log_softmax, softmax
@@ -12,6 +16,7 @@ from .pooling import avg_pool1d, avg_pool2d, avg_pool3d, max_pool1d, max_pool2d,
 # All at once, since a saved graph may name a gradient's operator before any backward pass has run.
 for _function in list(OPERATIONS):
     operator_for(_function)
+flops.register()
 
 __all__ = [
     "avg_pool1d",
@@ -26,6 +31,7 @@ __all__ = [
     "conv_transpose3d",
     "convert",
     "ctc_loss",
+    "enable",
     "group_norm",
     "instance_norm",
     "layer_norm",
@@ -33,6 +39,7 @@ __all__ = [
     "max_pool1d",
     "max_pool2d",
     "max_pool3d",
+    "revert",
     "rms_norm",
     "softmax",
 ]

@@ -1,5 +1,6 @@
 """`torch.nn.functional`'s conventions for arguments. `torch.compile` traces all of this."""
 
+import types
 from typing import Any
 
 import torch
@@ -8,6 +9,17 @@ from torch.autograd.forward_ad import unpack_dual
 from ..errors import DTypeError, ShapeError, UnsupportedError
 
 FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
+CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
+
+
+class _ArrayNamespace(types.SimpleNamespace):
+    """PyTorch under the names of the array API standard, which are nearly all its own."""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(torch, name)
+
+
+XP = _ArrayNamespace(astype=torch.Tensor.to)
 
 
 def require_floats(name: str, first: Any, *others: Any) -> None:
@@ -46,6 +58,27 @@ def is_channels_last(tensor: Any) -> bool:
     batch, channel, *spatial = tensor.stride()
     steps = [channel, *reversed(spatial), batch]
     return 0 < channel < spatial[0] and all(steps[i] <= steps[i + 1] for i in range(tensor.ndim - 1))
+
+
+def memory_format(rank: int, channels_last: bool) -> Any:
+    return CHANNELS_LAST.get(rank, torch.contiguous_format) if channels_last else torch.contiguous_format
+
+
+def in_layout(tensor: Any, channels_last: bool) -> Any:
+    """Our ops give their result the layout of their first operand."""
+    return tensor.contiguous(memory_format=memory_format(tensor.ndim, True)) if channels_last else tensor.contiguous()
+
+
+def laid_out(result: Any, channels_last: bool) -> Any:
+    """With exactly PyTorch's strides, which tell the layouts apart even on axes of length 1. It may change `result`."""
+    result, shape = in_layout(result, channels_last), result.shape
+    if 1 in shape or 0 in shape:
+        result.resize_(shape, memory_format=memory_format(len(shape), channels_last))
+    return result
+
+
+def wants_determinism() -> bool:
+    return bool(torch.are_deterministic_algorithms_enabled() or torch.backends.cudnn.deterministic)
 
 
 def autocasting(tensor: Any, *device_types: str) -> bool:

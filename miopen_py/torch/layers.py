@@ -1,18 +1,18 @@
-"""Moves a model's layers onto our ops. Each gets a subclass of its own class that changes only how it computes."""
+"""A subclass of each of PyTorch's layers that changes only how it computes. Pickled models name them here."""
 
 # mypy: allow-subclassing-any
 
-import warnings
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
+import torch
 from torch import nn
-from torch.nn.utils import parametrize
+from torch.autograd.forward_ad import unpack_dual
+from torch.nn.utils.rnn import PackedSequence
 
-from ..errors import DTypeError, UnsupportedError
-from . import convolution, normalization, pooling
-from .arguments import batched, batched_like
+from . import convolution, losses, normalization, norms, pooling, recurrent
+from .arguments import FLOATS, autocasting, batched, batched_like
 
-Module = TypeVar("Module")
+_is_transformed = getattr(torch._C, "_are_functorch_transforms_active", lambda: False)  # by torch.func
 
 
 class _Layer(nn.Module):
@@ -71,13 +71,71 @@ class _AvgPool(_Layer):
         return self.function(input, *window, self.ceil_mode, self.count_include_pad, *divisor)
 
 
+def _is_ordinary(input: Any, *parameters: Any) -> bool:
+    """Whether our operators take these. The layers that ask give any other call to PyTorch."""
+    tensors = [tensor for tensor in (input, *parameters) if tensor is not None]
+    return (
+        isinstance(input, torch.Tensor)
+        and not (input.is_nested or _is_transformed())
+        and all(tensor.dtype in FLOATS and unpack_dual(tensor).tangent is None for tensor in tensors)
+        and all(tensor.dtype == input.dtype or (tensor.itemsize, input.itemsize) == (4, 2) for tensor in tensors)
+    )
+
+
+class _LayerNorm(_Layer):
+    def forward(self, input: Any) -> Any:
+        if not _is_ordinary(input, self.weight, self.bias):
+            return super().forward(input)
+        return self.function(input, self.normalized_shape, self.weight, self.bias, self.eps)
+
+
+class _RMSNorm(_Layer):
+    def forward(self, x: Any) -> Any:
+        if not _is_ordinary(x, self.weight):
+            return super().forward(x)
+        return self.function(x, self.normalized_shape, self.weight, self.eps)
+
+
+class _GroupNorm(_Layer):
+    def forward(self, input: Any) -> Any:
+        if not _is_ordinary(input, self.weight, self.bias):
+            return super().forward(input)
+        x = input.contiguous() if input.is_cuda else input  # as PyTorch's own does
+        return self.function(x, self.num_groups, self.weight, self.bias, self.eps)
+
+
+class _InstanceNorm(_Layer):
+    def _apply_instance_norm(self, input: Any) -> Any:
+        if not _is_ordinary(input, self.weight, self.bias) or (self.track_running_stats and not self.training):
+            return super()._apply_instance_norm(input)  # by running statistics it is batch norm, with one derivative
+        tensors = self.running_mean, self.running_var, self.weight, self.bias
+        return self.function(input, *tensors, True, self.momentum or 0.0, self.eps)
+
+
+class _Recurrent(_Layer):
+    def forward(self, input: Any, hx: Any = None) -> Any:
+        data = input.data if isinstance(input, PackedSequence) else input
+        weights = [weight for unit in self.all_weights for weight in unit]
+        if not _is_ordinary(data, *weights) or autocasting(data, "cpu"):
+            return super().forward(input, hx)
+        return self.function(self, input, hx, weights)
+
+
+class _CTCLoss(_Layer):
+    def forward(self, log_probs: Any, targets: Any, input_lengths: Any, target_lengths: Any) -> Any:
+        arguments = log_probs, targets, input_lengths, target_lengths
+        if not _is_ordinary(log_probs):
+            return super().forward(*arguments)
+        return self.function(*arguments, self.blank, self.reduction, self.zero_infinity)
+
+
 def _subclass(name: str, forward: type, function: Any) -> type:
     namespace = {"function": staticmethod(function), "__module__": __name__}
     globals()[name] = subclass = type(name, (forward, getattr(nn, name)), namespace)  # where pickle looks for it
     return subclass
 
 
-_OURS = {
+OURS = {
     getattr(nn, name): _subclass(name, forward, function)
     for name, forward, function in [
         *((f"Conv{n}d", _Conv, getattr(convolution, f"conv{n}d")) for n in "123"),
@@ -88,47 +146,11 @@ _OURS = {
         ("Softmax", _Softmax, normalization.softmax),
         ("Softmax2d", _Softmax2d, normalization.softmax),
         ("LogSoftmax", _Softmax, normalization.log_softmax),
+        ("LayerNorm", _LayerNorm, norms.layer_norm),
+        ("RMSNorm", _RMSNorm, norms.rms_norm),
+        ("GroupNorm", _GroupNorm, norms.group_norm),
+        *((f"InstanceNorm{n}d", _InstanceNorm, norms.instance_norm) for n in "123"),
+        *((name, _Recurrent, recurrent.run_module) for name in ("LSTM", "GRU", "RNN")),
+        ("CTCLoss", _CTCLoss, losses.ctc_loss),
     ]
 }
-
-
-def convert(model: Module) -> Module:
-    """Move a model's convolution, batch norm, pooling and softmax layers onto our ops, in place.
-
-    Its parameters, buffers, hooks and state dict stay as they are. A subclass of one of those layers may compute
-    anything, so it is left alone, with a warning; so is a lazy layer that has yet to run. Calls to
-    `torch.nn.functional` are not seen.
-
-    Args:
-        model: A `torch.nn.Module`.
-
-    Returns:
-        The same model.
-
-    Raises:
-        DTypeError: `model` is no module.
-        UnsupportedError: A pooling layer returns indices. Nothing is changed then.
-    """
-    if not isinstance(model, nn.Module):
-        raise DTypeError(f"convert takes a torch.nn.Module, not {type(model).__name__}")
-    changes, left = [], []
-    for path, layer in model.named_modules():
-        kind = parametrize.type_before_parametrizations(layer)
-        if kind in _OURS and "forward" not in vars(layer):
-            if getattr(layer, "return_indices", False):
-                raise UnsupportedError(
-                    f"convert: {path or 'the model'} returns indices, and our pooling keeps none",
-                    "Nothing was changed. Convert the other parts of the model one by one.",
-                )
-            changes.append((layer, _OURS[kind]))
-        elif issubclass(getattr(layer, "cls_to_become", None) or kind, tuple(_OURS)) and kind not in _OURS.values():
-            left.append(f"{path or 'the model'} ({kind.__name__})")
-    if left:
-        warnings.warn(
-            f"miopen_py: these customized or lazy layers stay on PyTorch: {', '.join(left)}", RuntimeWarning, 2
-        )
-    for layer, ours in changes:
-        if parametrize.is_parametrized(layer):  # it has a class of its own, which holds a property for each tensor
-            ours = type(type(layer).__name__, (ours,), dict(vars(type(layer))))
-        layer.__class__ = ours
-    return model

@@ -5,7 +5,6 @@ tracing, but relies on the result's being those that the fake kernel gave.
 """
 
 import functools
-import types
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -15,25 +14,15 @@ from .. import settings
 from ..descriptors import TensorDescriptor
 from ..dtypes import as_dtype
 from ..engine.bind import error_context
-from ..errors import UnsupportedError
 from ..family import Operation, Shaped, call_of
-from ..family.gradient import Gradient, Step
+from ..family.gradient import gradient_of
 from ..family.operation import operation_of
+from ..family.record import recorded
+from . import equivalents
+from .arguments import XP, in_layout, laid_out, memory_format, wants_determinism
 from .schema import Schema
 
-_CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
-
 _library = torch.library.Library("miopen_py", "DEF")
-
-
-class _ArrayNamespace(types.SimpleNamespace):
-    """PyTorch under the names of the array API standard, which are nearly all its own."""
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(torch, name)
-
-
-_XP = _ArrayNamespace(astype=torch.Tensor.to)
 
 
 @functools.cache
@@ -49,8 +38,7 @@ class Operator:
         self._op, self._schema = op, Schema(op)
         self._updated = [operand.name for operand in op.operands if operand.updated]
         self._result_count = len(op.results)
-        gradients = op.family.module("gradient").GRADIENTS if op.family.has("gradient") else {}
-        self._gradient: Gradient | None = gradients.get(op.function)
+        self._gradient, self._has_equivalent = gradient_of(op), op.name in equivalents.FOR_OPERATORS
         name = _library.define(
             self._schema.text(len(op.results) + len(self._updated)), tags=(torch.Tag.pt2_compliant_tag,)
         )
@@ -74,16 +62,16 @@ class Operator:
         given, channels_last = self._schema.decode(arguments[:-1]), arguments[-1]
         first = self._op.operands[0].name
         if isinstance(given[first], torch.Tensor):  # our ops give the result its layout
-            given[first] = given[first].contiguous(memory_format=_format(given[first].ndim, channels_last))
+            given[first] = in_layout(given[first], channels_last)
         copies = self._copies_of_updated(given, _first_tensor(arguments))
         given |= {name: copy for name, copy in zip(self._updated, copies, strict=True) if given[name] is not None}
-        if torch.are_deterministic_algorithms_enabled() or torch.backends.cudnn.deterministic:
+        if wants_determinism():
             with settings.options(deterministic=True):
                 results = self._op.function(**given)
         else:
             results = self._op.function(**given)
         result, *others = results if type(results) is tuple else (results,)
-        return _one_or_several([_laid_out(result, channels_last), *(other.contiguous() for other in others), *copies])
+        return _one_or_several([laid_out(result, channels_last), *(other.contiguous() for other in others), *copies])
 
     def _fake(self, *arguments: Any) -> Any:
         op, given, like = self._op, self._schema.decode(arguments[:-1]), _first_tensor(arguments)
@@ -101,7 +89,7 @@ class Operator:
                 shape,
                 dtype=getattr(torch, dtype),
                 device=like.device,
-                memory_format=_format(len(shape), arguments[-1] and index == 0),
+                memory_format=memory_format(len(shape), arguments[-1] and index == 0),
             )
             for index, (shape, dtype) in enumerate(shapes)
         ]
@@ -116,55 +104,30 @@ class Operator:
     def _save(self, ctx: Any, inputs: Sequence[Any], output: Any) -> None:
         ctx.options = settings.current.get()._replace(handle=None)  # a handle serves one thread, and may be gone
         ctx.set_materialize_grads(self._gradient is not None and self._gradient.results > 1)
+        ctx.record, tensors = recorded(self._op, (), self._schema.decode(inputs[:-1]))
         if self._gradient is None:
             return
         results = output if isinstance(output, tuple) else (output,)
         ctx.mark_non_differentiable(*results[self._gradient.results :])
-        given = self._schema.decode(inputs[:-1])
-        arrays = {operand.name: given.pop(operand.name) for operand in self._op.operands}
-        ctx.parameters, ctx.channels_last = given, inputs[-1]
-        ctx.shapes = _with_tensors(arrays, lambda tensor: tensor.shape)
-        ctx.needed = [name for name, array in arrays.items() if any(t.requires_grad for t in _tensors(array))]
-        uses = self._gradient.uses(given)
-        arrays |= dict(zip(self._op.results, results, strict=False))
-        saved = {name: arrays[name] for operand in ctx.needed for name in uses.get(operand, ())}
-        ctx.saved_lengths = {name: len(array) if isinstance(array, list) else None for name, array in saved.items()}
-        ctx.save_for_backward(*(t for array in saved.values() for t in (array if isinstance(array, list) else [array])))
-        lists = {operand.name for operand in self._op.operands if operand.is_list}
-        named = zip([*self._schema.names, "channels_last"], inputs, strict=True)
-        ctx.no_gradients = {name: [None] * len(value) if name in lists else None for name, value in named}
+        ctx.channels_last, ctx.wanted = inputs[-1], [t is not None and t.requires_grad for t in tensors]
+        ctx.save_for_backward(*(tensors if self._has_equivalent else ctx.record.kept(tensors, results, ctx.wanted)))
 
-    def _backward(self, ctx: Any, *gradients: Any) -> tuple[Any, ...]:
-        name = self._op.name
-        if self._gradient is None:
-            raise UnsupportedError(f"{name} has no derivative, so {name.removesuffix('_backward')} has no second one")
-        if gradients[0] is None:
-            return tuple(ctx.no_gradients.values())
-        tensors = iter(ctx.saved_tensors)
-        saved = {
-            name: next(tensors) if length is None else [next(tensors) for _ in range(length)]
-            for name, length in ctx.saved_lengths.items()
-        }
+    def _backward(self, ctx: Any, *dys: Any) -> tuple[Any, ...]:
+        record = ctx.record
+        record.gradient  # noqa: B018  (this raises if there is none)
 
         def apply(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
             return operator_for(function)(*arguments, channels_last=ctx.channels_last, **keywords)
 
-        own = settings.current.get()  # autograd runs a GPU's work in a thread of its own, which has the defaults
-        with settings.using(ctx.options if own == settings.Options() else own):
-            step = Step(ctx.needed, saved, ctx.shapes, ctx.parameters, apply, _XP)
-            found = self._gradient.backward(step, *gradients[: self._gradient.results])
-        pairs = ctx.no_gradients.items()
-        return tuple(found.get(name, nothing) if name in ctx.needed else nothing for name, nothing in pairs)
-
-
-def _format(rank: int, channels_last: bool) -> Any:
-    return _CHANNELS_LAST.get(rank, torch.contiguous_format) if channels_last else torch.contiguous_format
-
-
-def _laid_out(result: Any, channels_last: bool) -> Any:
-    """With exactly the fake kernel's strides. Where a shape fits both layouts, the op may have picked either."""
-    layout = _format(result.ndim, channels_last)
-    return result.contiguous(memory_format=layout).resize_(result.shape, memory_format=layout)
+        if dys[0] is None:
+            found: Sequence[Any] = [None] * len(record.shapes)
+        elif self._has_equivalent and torch.is_grad_enabled():
+            found = equivalents.gradients(record, ctx.saved_tensors, ctx.wanted, dys)
+        else:
+            own = settings.current.get()  # autograd runs a GPU's work in a thread of its own, which has the defaults
+            with settings.using(ctx.options if own == settings.Options() else own):
+                found = record.gradients(ctx.saved_tensors, ctx.wanted, dys, apply, XP)
+        return *self._schema.gradients(record.by_operand(found)), None
 
 
 def _one_or_several(results: Sequence[Any]) -> Any:

@@ -1,6 +1,7 @@
 """The CTC loss, under `torch.nn.functional`'s signature."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -43,11 +44,25 @@ def ctc_loss(
     require_floats("ctc_loss", log_probs)
     reduction = one_of("reduction", reduction, ("none", "sum", "mean"))
     x = log_probs.float() if autocasting(log_probs, "cpu") else log_probs
-    x = x.unsqueeze(1) if x.ndim == 2 else x
+    return reduced_ctc_loss(_loss, x, targets, input_lengths, target_lengths, blank, reduction, zero_infinity)
+
+
+def reduced_ctc_loss(
+    op: Callable[..., Any],
+    log_probs: Any,
+    targets: Any,
+    input_lengths: Any,
+    target_lengths: Any,
+    blank: int,
+    reduction: str,
+    zero_infinity: bool,
+) -> Any:
+    """`op` gives the loss of each sequence."""
+    x = log_probs.unsqueeze(1) if log_probs.ndim == 2 else log_probs
     steps, labels = torch.as_tensor(input_lengths).reshape(-1), torch.as_tensor(target_lengths).reshape(-1)
     if zero_infinity and x.requires_grad:  # this keeps those sequences' gradient, which is NaN, from reaching log_probs
-        x = torch.where(_loss(x.detach(), targets, steps, labels, blank=blank).isinf()[:, None], x.detach(), x)
-    losses = _loss(x, targets, steps, labels, blank=blank)
+        x = torch.where(op(x.detach(), targets, steps, labels, blank=blank).isinf()[:, None], x.detach(), x)
+    losses = op(x, targets, steps, labels, blank=blank)
     if zero_infinity:
         losses = losses.masked_fill(losses.isinf(), 0)
     if reduction == "none":

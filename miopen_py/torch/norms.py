@@ -1,6 +1,6 @@
 """Layer, RMS, group and instance norm, under `torch.nn.functional`'s signatures."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -30,7 +30,7 @@ def layer_norm(
     bias: Tensor | None = None,
     eps: float = 1e-5,
 ) -> Tensor:
-    """As `torch.nn.functional.layer_norm`, with first derivatives.
+    """As `torch.nn.functional.layer_norm`, whose kernels serve for any derivative past the first.
 
     Args:
         input: A tensor of any rank.
@@ -53,7 +53,7 @@ def layer_norm(
 def rms_norm(
     input: Tensor, normalized_shape: Sequence[int], weight: Tensor | None = None, eps: float | None = None
 ) -> Tensor:
-    """As `torch.nn.functional.rms_norm`, with first derivatives.
+    """As `torch.nn.functional.rms_norm`, whose kernels serve for any derivative past the first.
 
     Args:
         input: A tensor of any rank.
@@ -75,7 +75,7 @@ def rms_norm(
 def group_norm(
     input: Tensor, num_groups: int, weight: Tensor | None = None, bias: Tensor | None = None, eps: float = 1e-5
 ) -> Tensor:
-    """As `torch.nn.functional.group_norm`, with first derivatives.
+    """As `torch.nn.functional.group_norm`, whose kernels serve for any derivative past the first.
 
     Args:
         input: Of shape (N, C, *spatial).
@@ -105,7 +105,7 @@ def instance_norm(
     momentum: float = 0.1,
     eps: float = 1e-5,
 ) -> Tensor:
-    """As `torch.nn.functional.instance_norm`, with first derivatives.
+    """As `torch.nn.functional.instance_norm`, whose kernels serve for any derivative past the first.
 
     Args:
         input: Of shape (N, C, *spatial).
@@ -127,11 +127,25 @@ def instance_norm(
     require_floats("instance_norm", input, running_mean, running_var, weight, bias)
     if not use_input_stats:
         return batch_norm(input.contiguous(), running_mean, running_var, weight, bias, eps=eps)
-    y = _instance(input, weight, bias, eps=eps)
+    return with_running_statistics(_instance, input, running_mean, running_var, weight, bias, momentum, eps)
+
+
+def with_running_statistics(
+    op: Callable[..., Any],
+    input: Any,
+    running_mean: Any,
+    running_var: Any,
+    weight: Any,
+    bias: Any,
+    momentum: float,
+    eps: float,
+) -> Any:
+    """Call `op`, an instance norm, and move any running statistics towards the mean of the images' own."""
     if running_mean is None and running_var is None:
-        return y
+        return op(input, weight, bias, eps=eps)
     if any(tensor is None or tensor.shape != input.shape[1:2] for tensor in (running_mean, running_var)):
         raise ShapeError("instance_norm: pass running_mean and running_var together, with a value for each channel")
+    y = op(input, weight, bias, eps=eps)
     if input.numel():
         wide = input.detach().flatten(2).to(torch.promote_types(input.dtype, torch.float32))
         pairs: Any = zip((running_var, running_mean), torch.var_mean(wide, 2), strict=True)

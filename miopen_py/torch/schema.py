@@ -78,6 +78,7 @@ class Schema:
         self._op_name = op.name
         self.names = [parameter.name for parameter in parameters]
         self.scalars = [scalar.name for scalar in op.scalars]
+        self._lists = [operand.name for operand in op.operands if operand.is_list]
         self._rest = next((p.name for p in parameters if p.kind is p.VAR_KEYWORD), None)
         self._defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
         self._codecs = [operands.get(p.name) or CODECS.get(p.annotation, LITERAL) for p in parameters]
@@ -97,6 +98,10 @@ class Schema:
 
     def encode(self, given: Mapping[str, Any]) -> list[Any]:
         return [codec.encode(given[name]) for name, codec in zip(self.names, self._codecs, strict=True)]
+
+    def gradients(self, by_operand: Mapping[str, Any]) -> list[Any]:
+        """One for each argument, as autograd takes them."""
+        return [list(by_operand[name] or ()) if name in self._lists else by_operand.get(name) for name in self.names]
 
     def decode(self, arguments: Sequence[Any]) -> dict[str, Any]:
         """As keywords for the op."""

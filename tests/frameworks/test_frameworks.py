@@ -1,30 +1,15 @@
 """The real frameworks' arrays, on the CPU."""
 
-import logging
-import os
-
 import numpy as np
 import oracles
 import pytest
 import support
 import torch
-from support import assert_close, seeded, wide
+from support import assert_close, imported, seeded, wide
 
 import miopen_py as mi
 
 pytestmark = pytest.mark.once
-
-os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-
-
-def imported(name):
-    """The framework, which CI must have. Paddle's import takes over the root logger, so that is put back."""
-    root = logging.getLogger()
-    level, handlers = root.level, root.handlers[:]
-    module = __import__(name) if support.VIRTUAL else pytest.importorskip(name)
-    root.setLevel(level)
-    root.handlers[:] = handlers
-    return module
 
 
 class Torch:
@@ -156,10 +141,12 @@ def test_a_jax_array_is_never_written():
 def test_a_traced_jax_value_is_refused_with_a_way_out_that_works():
     jax, x = imported("jax"), Jax().array(seeded((3, 5)))
 
-    with pytest.raises(mi.DTypeError, match="pure_callback"):
+    with pytest.raises(mi.DTypeError, match=r"miopen_py\.jax"):
         jax.jit(mi.softmax)(x)
 
-    y = jax.jit(lambda x: jax.pure_callback(lambda x: mi.softmax(np.asarray(x), backend="reference"), x, x))(x)
+    import miopen_py.jax as mj
+
+    y = jax.jit(lambda x: mj.softmax(x, backend="reference"))(x)
     assert_close(np.asarray(y), softmax(x))
 
 

@@ -116,7 +116,7 @@ def assert_like_pytorch(case, tensors, order, call=None, tolerance=None):
         assert_close(result, value, tolerance)
 
 
-@pytest.mark.parametrize("name", sorted(set(mt.__all__) - {"convert"}))
+@pytest.mark.parametrize("name", sorted(set(mt.__all__) - {"convert", "enable", "revert"}))
 def test_the_signatures_are_pytorchs(name):
     theirs = getattr(F, name)
     if inspect.isbuiltin(theirs) or name.startswith("max_pool"):  # the documentation has their only signature

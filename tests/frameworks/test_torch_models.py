@@ -9,10 +9,12 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import support
 import torch
+from dropins import tensor, tensors_in, with_gradients
 from samples import HELPERS
 from support import assert_close
 from torch import nn
 from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils.flop_counter import FlopCounterMode
 
 import miopen_py as mi
 import miopen_py.torch as mt
@@ -56,12 +58,12 @@ def assert_same_step(ours, theirs, x, tolerance=1e-10):
 
 
 class Names(TorchDispatchMode):
-    def __init__(self):
+    def __init__(self, words=("conv", "norm", "pool", "softmax")):
         super().__init__()
-        self.seen = []
+        self.seen, self.words = [], words
 
     def __torch_dispatch__(self, operator, types, arguments=(), keywords=None):
-        if any(word in operator.name() for word in ("conv", "batch_norm", "pool", "softmax")):
+        if any(word in operator.name() for word in self.words) and "weight_norm" not in operator.name():
             self.seen.append(operator.name())
         return operator(*arguments, **keywords or {})
 
@@ -82,6 +84,10 @@ LAYERS = [
     (lambda: nn.AvgPool3d(2, ceil_mode=True, divisor_override=3), 3),
     (lambda: nn.Softmax(1), 2),
     (nn.Softmax2d, 1),
+    (lambda: nn.LayerNorm((5, 5)), 2),
+    (lambda: nn.RMSNorm(5), 1),
+    (lambda: nn.GroupNorm(1, 3), 2),
+    (lambda: nn.InstanceNorm1d(3, affine=True), 1),
     (network, 2),
 ]
 
@@ -100,7 +106,84 @@ def test_a_converted_layer_runs_our_operators_and_behaves_as_before(make, rank, 
         step(theirs, x)
 
     assert {name.partition("::")[0] for name in converted.seen} == {"miopen_py"}
-    assert {name.partition("::")[0] for name in original.seen} == {"aten"}
+    assert "miopen_py" not in {name.partition("::")[0] for name in original.seen}
+
+
+class Recognizer(nn.Module):
+    """The layers whose derivatives past the first are PyTorch's, and CTC."""
+
+    def __init__(self):
+        super().__init__()
+        instance_norm = nn.InstanceNorm1d(4, affine=True, track_running_stats=True)
+        self.norms = nn.Sequential(instance_norm, nn.Tanh(), nn.GroupNorm(2, 4), nn.LayerNorm(3), nn.RMSNorm(3))
+        self.cells = nn.ModuleList([nn.LSTM(3, 2, bidirectional=True), nn.GRU(4, 3, 2), nn.RNN(3, 3, batch_first=True)])
+        self.loss = nn.CTCLoss(reduction="none")
+
+    def forward(self, x):
+        x = self.norms(x)
+        for cell in self.cells:
+            x = cell(x)[0]
+        return x
+
+
+def test_converted_norms_and_recurrent_layers_keep_their_derivatives():
+    theirs, x = Recognizer().double(), tensor((5, 4, 3))
+    ours = mt.convert(copy.deepcopy(theirs))
+
+    def derivatives(model):
+        leaves, y = [x, *model.parameters()], model(x)
+        loss = model.loss(y.log_softmax(2), torch.ones(4, 1).long(), [5, 4, 3, 2], [1] * 4)
+        first = with_gradients(loss, leaves, retain_graph=True)
+        second = with_gradients(with_gradients(y, leaves, create_graph=True), leaves)
+        return *first, *second, *(b.double() for b in model.buffers())
+
+    with mi.options(backend="reference"), Names(("miopen_py",)) as names:
+        results = derivatives(ours)
+
+    for result, expected in zip(results, derivatives(theirs), strict=True):
+        assert_close(result, expected, 1e-9, scale=max(1.0, float(expected.detach().abs().max())))
+    for op in ("instance_norm", "group_norm", "layer_norm", "rms_norm", "lstm", "gru", "rnn", "ctc_loss"):
+        assert {f"miopen_py::{op}", f"miopen_py::{op}_backward"} <= set(names.seen)
+
+
+def test_converted_norms_give_pytorch_what_our_operators_refuse():
+    theirs, x = Recognizer().double().norms[1:], tensor((5, 4, 3))
+    ours = mt.convert(copy.deepcopy(theirs))
+
+    for transform in (torch.func.jacrev, torch.func.jacfwd):
+        assert torch.equal(transform(ours)(x), transform(theirs)(x))
+    assert torch.equal(ours[3](x * 1j), theirs[3](x * 1j))
+
+
+def test_revert_undoes_convert():
+    model = nn.Sequential(network(), Recognizer(), nn.utils.parametrizations.weight_norm(nn.Conv1d(3, 4, 2)))
+    classes, text = [type(layer) for layer in model[:2].modules()], repr(model)
+
+    assert mt.revert(mt.convert(model)) is model
+    with Names() as names:
+        model[2](torch.ones(1, 3, 4))
+
+    assert [type(layer) for layer in model[:2].modules()] == classes and repr(model) == text
+    assert names.seen == ["aten::convolution"]
+    assert_close(torch.jit.script(model[0])(images()), model[0](images()))
+
+
+@pytest.mark.parametrize(
+    ("make", "shape"),
+    [
+        (lambda: nn.Conv2d(3, 4, 3, 2), (2, 3, 7, 8)),
+        (lambda: nn.ConvTranspose1d(3, 4, 3, 2), (2, 3, 7)),
+        (lambda: nn.GRU(3, 4, 2, bidirectional=True), (5, 2, 3)),
+    ],
+)
+def test_a_converted_layer_counts_the_same_flops(make, shape):
+    def flops(layer):
+        state = [tensor((4, 2, 4)) * 1] * isinstance(layer, nn.GRU)
+        with FlopCounterMode(display=False) as counter, mi.options(backend="reference"):
+            tensors_in(layer(tensor(shape) * 1, *state))[0].sum().backward()
+        return counter.get_total_flops()
+
+    assert flops(mt.convert(make().double())) == flops(make().double()) > 0
 
 
 def test_convert_keeps_the_parameters_the_state_dict_and_the_hooks():
@@ -139,6 +222,17 @@ def test_convert_names_the_customized_layers_that_it_leaves():
         model = mt.convert(nn.Sequential(nn.Conv2d(3, 3, 1), Doubled(3, 3, 1), nn.LazyBatchNorm2d()))
 
     assert type(model[0]) is not nn.Conv2d and type(model[1]) is Doubled
+
+
+def test_the_warning_stays_short():
+    classes = [type(f"Custom{number}", (nn.BatchNorm1d,), {}) for number in range(9)]
+    model = nn.Sequential(nn.LSTM(2, 2, proj_size=1), *(kind(2) for kind in classes for _ in range(50)))
+
+    with pytest.warns(RuntimeWarning) as warnings:
+        mt.convert(model)
+
+    (text,) = (str(warning.message) for warning in warnings)
+    assert "0 (LSTM), 1 and 49 more (Custom0)," in text and text.endswith("and layers of 5 more classes")
 
 
 def test_convert_changes_nothing_if_a_layer_cannot_be_honoured():

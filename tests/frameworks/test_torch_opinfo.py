@@ -1,13 +1,14 @@
-"""PyTorch's own OpInfo samples, valid and invalid, through our functions."""
+"""PyTorch's own OpInfo samples, valid and invalid, through our functions and the drop-in."""
 
 import hypothesis
 import pytest
 import support
 import torch
 import torch.nn.functional as F
+from dropins import left, ran
 from support import assert_close, wide
-from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence, pad_packed_sequence
-from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.nn.utils.rnn import PackedSequence
+from torch.utils._pytree import tree_leaves
 
 import miopen_py as mi
 import miopen_py.torch as mt
@@ -15,7 +16,7 @@ from miopen_py.torch.library import operator_for
 
 pytestmark = pytest.mark.once
 
-NAMES = sorted(set(mt.__all__) - {"convert"})
+NAMES = sorted(set(mt.__all__) - {"convert", "enable", "revert"})
 REDUCTIONS = {name: name for name in ("sum", "mean", "prod", "argmax", "argmin")}  # our kind for each OpInfo
 REDUCTIONS |= {"amax": "max", "amin": "min", "linalg.vector_norm": "norm"}
 MACHINES = pytest.mark.parametrize(
@@ -83,6 +84,31 @@ def test_samples_give_pytorchs_results_and_gradients(infos, name, device, dtype,
 
 
 @MACHINES
+@pytest.mark.parametrize("name", NAMES)
+def test_samples_give_the_same_under_the_drop_in(infos, name, device, dtype, backend, most):
+    samples = [sample for info in infos[name] for sample in info.sample_inputs(device, dtype, requires_grad=True)]
+    samples, function = [sample for sample in samples if not sample.kwargs.get("return_indices")], getattr(F, name)
+    taken = 0
+
+    for sample in some(samples, most):
+        with mi.options(backend=backend), mt.enable(ops="all", devices=[device]) as drop_in:
+            results = evaluate(function, sample, lambda t: t)
+        before = evaluate(function, sample, lambda t: t)[0]
+        assert results[0].dtype == before.dtype and lies_like(results[0], before)
+        assert_all_close(results, evaluate(function, sample, wide), dtype)
+        assert not left(drop_in) or not sample.input.numel(), drop_in.report()
+        taken += bool(ran(drop_in))
+    assert taken
+
+
+def lies_like(result, expected):
+    return not result.numel() or all(
+        length == 1 or ours == theirs
+        for length, ours, theirs in zip(result.shape, result.stride(), expected.stride(), strict=True)
+    )
+
+
+@MACHINES
 @pytest.mark.parametrize(("name", "kind"), REDUCTIONS.items())
 def test_samples_of_reductions(infos, name, kind, device, dtype, backend, most):
     def ours(x, dim=None, keepdim=False, ord=2):
@@ -99,23 +125,8 @@ def test_samples_of_reductions(infos, name, kind, device, dtype, backend, most):
         assert_all_close(results, evaluate(info.op, sample, wide), dtype)
 
 
-def on_our_op(module, x, state=None):
-    """What a recurrent module computes."""
-    cell, keywords = type(module).__name__.lower(), {"bidirectional": module.bidirectional}
-    keywords |= {"nonlinearity": module.nonlinearity} if cell == "rnn" else {}
-    op, axis = operator_for(getattr(mi, cell)), 0 if module.batch_first else 1
-    if isinstance(x, PackedSequence):
-        padded, lengths = pad_packed_sequence(x)
-        y, *last = op(padded, module.all_weights, state, lengths=lengths, **keywords)
-        return pack_padded_sequence(y, lengths).data, *last
-    if x.ndim == 3:
-        return op(x, module.all_weights, state, batch_first=module.batch_first, **keywords)
-    y, *last = on_our_op(module, x.unsqueeze(axis), tree_map_only(torch.Tensor, lambda part: part[:, None], state))
-    return y.squeeze(axis), *(part.squeeze(1) for part in last)
-
-
-def on_pytorch(module, x, state=None):
-    y, last = module(x, state)
+def outputs(module, *arguments):
+    y, last = module(*arguments)
     return y.data if isinstance(y, PackedSequence) else y, *tree_leaves(last)
 
 
@@ -134,13 +145,18 @@ def test_samples_of_recurrent_modules(infos, name, device, dtype, backend, most)
         module = info.module_cls(*made.args, **made.kwargs).to(device, dtype)
         arguments = (*given.args, *given.kwargs.values())
         leaves = [t for t in tree_leaves(arguments) if isinstance(t, torch.Tensor) and t.requires_grad]
-        both = []
-        for function in (on_our_op, on_pytorch):
+
+        def with_gradients(module, arguments=arguments, leaves=leaves):
             with mi.options(backend=backend), torch.backends.cudnn.flags(enabled=False):
-                results = function(module, *arguments)
+                results = outputs(module, *arguments)
                 dys = [torch.from_numpy(support.seeded(result.shape)).to(result) for result in results]
-                both.append([*results, *torch.autograd.grad(results, [*leaves, *module.parameters()], dys)])
-        assert_all_close(*both, dtype)
+                return [*results, *torch.autograd.grad(results, [*leaves, *module.parameters()], dys)]
+
+        expected = with_gradients(module)
+        with mt.enable(devices=[device]) as drop_in:
+            assert_all_close(with_gradients(module), expected, dtype)
+        assert ran(drop_in).keys() == {name.lower(), f"{name.lower()}_backward"} and not left(drop_in)
+        assert_all_close(with_gradients(mt.convert(module)), expected, dtype)
 
 
 @pytest.mark.parametrize("name", [name for name in NAMES if name[:-2] in ("conv", "max_pool", "avg_pool")])

@@ -1,6 +1,7 @@
 """What the tests share: what this machine has, seeded data, and comparison with PyTorch in float64."""
 
 import functools
+import logging
 import os
 import subprocess
 import sys
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import ml_dtypes  # noqa: F401  (so that NumPy knows "bfloat16")
 import numpy as np
+import pytest
 import torch
 
 import miopen_py as mi
@@ -41,6 +43,17 @@ def has_real_hiprtc():
         return not VIRTUAL and bool(runtime.amd.compile_for("gfx942", "int nothing;", {}, []))
     except mi.LibraryNotFoundError:
         return False
+
+
+def imported(name):
+    """A framework, which CI must have. Paddle's import takes over the root logger, so that is put back."""
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    root = logging.getLogger()
+    level, handlers = root.level, root.handlers[:]
+    module = __import__(name) if VIRTUAL else pytest.importorskip(name)
+    root.setLevel(level)
+    root.handlers[:] = handlers
+    return module
 
 
 def seeded(shape, dtype="float32", layout="contiguous", seed=0):

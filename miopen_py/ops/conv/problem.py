@@ -257,20 +257,34 @@ def _geometry(
         fits = f"groups={x[1] // w[1]}, or " if w[1] and x[1] and x[1] % w[1] == 0 else ""
         raise ShapeError(
             f"x has {x[1]} channels, but weight with groups={groups} expects {w[1] * groups}",
-            f"Pass {fits}a weight of shape {(w[0], x[1], *w[2:])} with groups=1.",
+            _to_transpose(x, w, groups) or f"Pass {fits}a weight of shape {(w[0], x[1], *w[2:])} with groups=1.",
         )
     if w[0] % groups:
-        raise ShapeError(f"weight's {w[0]} output channels do not divide into groups={groups}", "Make them a multiple.")
+        raise ShapeError(
+            f"weight's {w[0]} output channels do not divide into groups={groups}",
+            _to_transpose(x, w, groups) or "Make them a multiple.",
+        )
     axes = []
     for number, (axis, after) in enumerate(_axes(x, w, stride, padding, dilation), 2):
         padded = axis.x + axis.pad + after
         if axis.reach > padded:
             raise ShapeError(
                 f"the window spans {axis.reach} on axis {number}, which is larger than the padded input, {padded}",
-                "Pass more padding, or a smaller window or dilation.",
+                _to_transpose(x, w, groups) or "Pass more padding, or a smaller window or dilation.",
             )
         axes.append(axis._replace(y=shapes.length(axis.x, axis.window, axis.stride, (axis.pad, after), axis.dilation)))
     return (x[0], w[0], *(axis.y for axis in axes)), tuple(axes), groups
+
+
+def _to_transpose(x: Ints, w: Ints, groups: int) -> str:
+    """A hint, if the weight looks like one of Flax's or TensorFlow's, whose shape is (*window, C/groups, K)."""
+    rank, channels = len(w) - 2, w[-2] * groups
+    if channels not in (x[1], x[-1]) or w[-1] % groups or max(w[:rank]) >= max(w[rank:]):
+        return ""
+    hint = f"If weight is (*window, C/groups, K), as in Flax, pass weight.transpose{(rank + 1, rank, *range(rank))}"
+    if x[-1] == channels and x[1] != channels:
+        hint += f"; and if x is (N, *spatial, C), pass x.transpose{(0, rank + 1, *range(1, rank + 1))}"
+    return f"{hint}."
 
 
 def _axes(x: Ints, w: Ints, stride: object, padding: object, dilation: object) -> list[tuple[Axis, int]]:

@@ -1,0 +1,129 @@
+"""Unedited models under the drop-in, against PyTorch with cuDNN or MIOpen, and with that turned off.
+
+Needs diffusers and timm. The weights are random, and every option has its default.
+"""
+
+import argparse
+import contextlib
+import statistics
+import sys
+import time
+from typing import NamedTuple
+
+import diffusers
+import timm
+import torch
+from harness import banner, meets, random
+
+import miopen_py.torch as mt
+
+
+def image_vae(dtype):
+    blocks = {"down_block_types": ["DownEncoderBlock2D"] * 4, "up_block_types": ["UpDecoderBlock2D"] * 4}
+    model = diffusers.AutoencoderKL(block_out_channels=(128, 256, 512, 512), layers_per_block=2, **blocks)
+    return decoder(model, (1, 4, 128, 128), dtype)
+
+
+def video_vae(dtype):
+    return decoder(diffusers.AutoencoderKLWan(), (1, 16, 5, 60, 104), dtype)
+
+
+def decoder(model, shape, dtype):
+    model, latents = model.bfloat16().to(dtype).eval(), random(shape, torch.bfloat16).to(dtype)
+    return torch.no_grad()(lambda: model.decode(latents).sample)
+
+
+def resnet(dtype, layout):
+    """One forward and backward pass. It returns the gradients."""
+    model = timm.create_model("resnet50").to(memory_format=layout)
+    x, labels = random((128, 3, 224, 224), torch.float32).to(memory_format=layout), torch.randint(1000, (128,))
+
+    def step():
+        model.zero_grad()
+        with torch.autocast("cuda", torch.bfloat16, enabled=dtype == torch.bfloat16):
+            loss = torch.nn.functional.cross_entropy(model(x), labels)
+        loss.backward()
+        return [parameter.grad for parameter in model.parameters()]
+
+    return step
+
+
+# For each, what makes it in a dtype; and the least speed over PyTorch's, with its library and without.
+MODELS = {
+    "image VAE": (image_vae, 1.5, None),
+    "video VAE": (video_vae, 0.9, 3),
+    "ResNet-50, contiguous": (lambda dtype: resnet(dtype, torch.contiguous_format), 1, None),
+    "ResNet-50, channels-last": (lambda dtype: resnet(dtype, torch.channels_last), 1, None),
+}
+
+
+class Measured(NamedTuple):
+    ms: float
+    peak_mib: float
+    error: float
+
+
+def made(make, dtype):
+    torch.manual_seed(0)
+    with torch.device("cuda"):
+        return make(dtype)
+
+
+def flat(result):
+    return torch.cat([part.flatten().float() for part in result]).cpu()
+
+
+def seconds(run, calls=1):
+    torch.cuda.synchronize()
+    start = time.perf_counter()
+    for _ in range(calls):
+        run()
+    torch.cuda.synchronize()
+    return (time.perf_counter() - start) / calls
+
+
+def measure(run, expected, repeats):
+    error = float((flat(run()) - expected).norm() / expected.norm())
+    torch.cuda.reset_peak_memory_stats()
+    ms = 1e3 * statistics.median(seconds(run) for _ in range(repeats))
+    return Measured(ms, torch.cuda.max_memory_allocated() / 2**20, error)
+
+
+def compare(name, shows_report):
+    make, least, least_without = MODELS[name]
+    expected, run = flat(made(make, torch.float32)()), made(make, torch.bfloat16)
+    theirs = measure(run, expected, 7)
+    with torch.backends.cudnn.flags(enabled=False):
+        without = measure(run, expected, 2)
+    with mt.enable() as drop_in:
+        ours = measure(run, expected, 7)
+    print(f"\n{name}")
+    for who, figures in {"PyTorch": theirs, "its library off": without, "ours": ours}.items():
+        print(f"  {who:16}{figures.ms:8.1f} ms{figures.peak_mib:8.0f} MiB, {figures.error:.1e} from float32's result")
+    if shows_report:
+        print(drop_in.report())
+    if not ours.error < 1.5 * theirs.error:
+        raise AssertionError("wrong result: it is further from float32's than PyTorch's own is")
+    met = [meets("speed", theirs.ms / ours.ms, least), meets("peak memory", ours.peak_mib / theirs.peak_mib, most=1.1)]
+    return all([*met, not least_without or meets("speed, library off", without.ms / ours.ms, least_without)])
+
+
+def compare_host_time():
+    """Of a convolution that records its gradient, and is too small to keep the GPU busy."""
+    x, weight = random((1, 8, 8, 8), torch.bfloat16), random((8, 8, 3, 3), torch.bfloat16).requires_grad_()
+    rounds = {contextlib.nullcontext: [], mt.enable: []}
+    for _ in range(9):
+        for setting, times in rounds.items():
+            with setting():
+                times.append(1e6 * seconds(lambda: torch.nn.functional.conv2d(x, weight), 1000))
+    theirs, ours = map(statistics.median, rounds.values())
+    print(f"\na tiny convolution: PyTorch {theirs:.1f} us, ours {ours:.1f} us")
+    return meets("host time", ours / theirs, most=1)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--report", action="store_true", help="show who ran each op")
+    shows_report = parser.parse_args().report
+    banner()
+    sys.exit(not all([*(compare(name, shows_report) for name in MODELS), compare_host_time()]))

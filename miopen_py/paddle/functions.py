@@ -1,0 +1,106 @@
+"""Makes any family's op a Paddle function, with a derivative from the family's gradient rule."""
+
+# mypy: allow-subclassing-any
+
+import functools
+import types
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import paddle
+
+from .. import settings
+from ..engine.bind import error_context
+from ..errors import DTypeError, UnsupportedError
+from ..family.gradient import gradient_of
+from ..family.operation import operation_of
+from ..family.record import Record, recorded_call
+
+
+class _ArrayNamespace(types.SimpleNamespace):
+    """Paddle under the names of the array API standard, which are nearly all its own."""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(paddle, name)
+
+
+_XP = _ArrayNamespace(astype=paddle.cast, sum=lambda x, axis, keepdims: paddle.sum(x, axis, keepdim=keepdims))
+_outside_graphs = getattr(paddle.jit.marker, "force_dynamic", lambda function: function)  # of `to_static`
+
+
+@functools.cache
+def function_for(function: Callable[..., Any]) -> Callable[..., Any]:
+    op = operation_of(function)
+
+    @functools.wraps(function)
+    def for_paddle(*arguments: Any, **keywords: Any) -> Any:
+        with error_context(op):
+            record, tensors, options = recorded_call(op, arguments, keywords)
+            _require_tensors(record, tensors)
+        wanted = [tensor is not None and not tensor.stop_gradient for tensor in tensors]
+        if paddle.is_grad_enabled() and any(wanted):
+            return _Node.apply(_Taken(record, tensors, wanted, options), *(t for t in tensors if t is not None))
+        with settings.using(options):
+            return function(**record.keywords(tensors))
+
+    for_paddle.__module__ = __package__
+    return _outside_graphs(for_paddle)  # type: ignore[no-any-return]
+
+
+def _require_tensors(record: Record, tensors: Sequence[Any]) -> None:
+    if not paddle.in_dynamic_mode():
+        raise UnsupportedError(
+            "Paddle's static graphs cannot hold this op",
+            "Call it outside paddle.jit.to_static, or pass that full_graph=False.",
+        )
+    for name, tensor in zip(record.owners, tensors, strict=True):
+        if not isinstance(tensor, paddle.Tensor | None):
+            raise DTypeError(f"{name}: expected a Paddle tensor, not {type(tensor).__name__}")
+
+
+class _Taken:
+    """A call that needs a gradient. It is no tuple, which Paddle would search for tensors."""
+
+    def __init__(
+        self, record: Record, tensors: Sequence[Any], wanted: Sequence[bool], options: settings.Options
+    ) -> None:
+        self.record, self.wanted, self.options = record, wanted, options
+        self.is_present = [tensor is not None for tensor in tensors]
+
+
+class _Node(paddle.autograd.PyLayer):
+    """Paddle wants its tensors, saved ones too, with no None among them."""
+
+    @staticmethod
+    def forward(ctx: Any, taken: _Taken, *present: Any) -> Any:
+        record, tensors = taken.record, _with_absent(present, taken.is_present)
+        with settings.using(taken.options):
+            returned = record.op.function(**record.keywords(tensors))
+        results = returned if isinstance(returned, tuple) else (returned,)
+        ctx.taken, gradient = taken, gradient_of(record.op)
+        if gradient:
+            kept = record.kept(tensors, results, taken.wanted)
+            ctx.is_kept = [tensor is not None for tensor in kept]
+            ctx.save_for_backward(*(tensor for tensor in kept if tensor is not None))
+        count = gradient.results if gradient else len(results)
+        if constants := [y for index, y in enumerate(results) if index >= count or not y.is_floating_point()]:
+            ctx.mark_non_differentiable(*constants)
+        return returned
+
+    @staticmethod
+    def backward(ctx: Any, *dys: Any) -> tuple[Any, ...]:
+        taken = ctx.taken
+        taken.record.gradient  # noqa: B018  (this raises if there is none)
+        kept = _with_absent(ctx.saved_tensor(), ctx.is_kept)
+        with settings.using(taken.options):
+            found = taken.record.gradients(kept, taken.wanted, dys, _apply, _XP)
+        return tuple(gradient for gradient, is_present in zip(found, taken.is_present, strict=True) if is_present)
+
+
+def _apply(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+    return function_for(function)(*arguments, **keywords)
+
+
+def _with_absent(tensors: Sequence[Any], is_present: Sequence[bool]) -> list[Any]:
+    given = iter(tensors)
+    return [next(given) if present else None for present in is_present]

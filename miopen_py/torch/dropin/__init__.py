@@ -1,0 +1,101 @@
+"""The drop-in: puts our ops under PyTorch's dispatcher, so that a program uses them with no edit."""
+
+import atexit
+import sys
+import threading
+from collections.abc import Iterable, Sequence
+
+from ...errors import OptionError
+from . import batch_norm, convolution, norms, pooling, sequences, softmax, tally
+from .dispatcher import DEVICE_KEYS, Registration
+
+OVERRIDES = [
+    override
+    for module in (convolution, batch_norm, norms, sequences, softmax, pooling)
+    for override in module.OVERRIDES
+]
+OPS = list(dict.fromkeys(override.op for override in OVERRIDES))
+ON_REQUEST = ("softmax", "max_pool", "avg_pool")  # PyTorch's own kernels run these, not MIOpen's
+GROUPS = {"default": [op for op in OPS if op not in ON_REQUEST], "all": OPS}
+
+_lock = threading.RLock()
+_enabled: list["DropIn"] = []
+_registrations: dict[tuple[str, str], list[Registration]] = {}  # by op and device
+
+
+class DropIn:
+    """What `enable` returns. As a context manager, it calls `disable` at the block's end."""
+
+    def __init__(self, ops: Sequence[str], devices: Sequence[str]) -> None:
+        self._ops, self._devices = ops, devices
+        self._at_start = tally.snapshot()
+        self._at_end: tally.Counts | None = None
+
+    def disable(self) -> None:
+        """Give PyTorch its own kernels back, but for those that another `enable` still holds."""
+        with _lock:
+            if self in _enabled:
+                _enabled.remove(self)
+                self._at_end = tally.snapshot()
+                _update_registrations()
+
+    def report(self) -> str:
+        """A table of the calls while it was on: who ran them and why, and what was left to PyTorch."""
+        return tally.table(self._counts(), self._devices)
+
+    def _counts(self) -> tally.Counts:
+        return (tally.snapshot() if self._at_end is None else self._at_end) - self._at_start
+
+    def __enter__(self) -> "DropIn":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.disable()
+
+
+def enable(*, ops: Iterable[str] | None = None, devices: Iterable[str] = ("cuda",)) -> DropIn:
+    """Run PyTorch's own ops on ours, forward and backward, in every thread. What ours cannot take runs as before.
+
+    If it is still on when the program ends, its report is printed to stderr.
+
+    Args:
+        ops: Names from conv, batch_norm, layer_norm, rms_norm, group_norm, instance_norm, lstm, gru, rnn and ctc_loss,
+            which are the "default"; and from softmax, max_pool and avg_pool, which "all" adds.
+        devices: "cuda", which is also PyTorch's name for an AMD GPU; "cpu"; or both.
+
+    Returns:
+        An object with `disable()` and `report()`, which is also a context manager.
+
+    Raises:
+        OptionError: There is no such op or device.
+    """
+    named = _names("ops", "default" if ops is None else ops, [*GROUPS, *OPS])
+    drop_in = DropIn([op for name in named for op in GROUPS.get(name, [name])], _names("devices", devices, DEVICE_KEYS))
+    with _lock:
+        _enabled.append(drop_in)
+        _update_registrations()
+    return drop_in
+
+
+def _names(what: str, given: object, known: Iterable[str]) -> list[str]:
+    names = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    for name in names:
+        if not isinstance(name, str) or name not in known:
+            raise OptionError(f"{what} has no {name!r}", f"Choose from {', '.join(known)}.")
+    return [str(name) for name in names]
+
+
+def _update_registrations() -> None:
+    wanted = {(op, device) for drop_in in _enabled for op in drop_in._ops for device in drop_in._devices}
+    for key in _registrations.keys() - wanted:
+        for registration in _registrations.pop(key):
+            registration.remove()
+    for op, device in wanted - _registrations.keys():
+        _registrations[op, device] = [Registration(override, device) for override in OVERRIDES if override.op == op]
+
+
+@atexit.register
+def _print_report() -> None:
+    """A process that called none of the ops, such as a launcher or a data loader's worker, stays silent."""
+    if _enabled and _enabled[0]._counts() and sys.stderr:
+        print(_enabled[0].report(), file=sys.stderr)

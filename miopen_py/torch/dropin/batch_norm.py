@@ -1,0 +1,96 @@
+"""Batch norm. PyTorch has an operator for each of MIOpen, cuDNN and its own kernel, and we stand in for all."""
+
+from typing import Any
+
+import torch
+
+from ...errors import UnsupportedError
+from ...ops.batch_norm import batch_norm, batch_norm_backward, batch_norm_training
+from ..arguments import in_layout, is_channels_last, laid_out
+from .dispatcher import Override
+from .recording import gradients
+
+
+def _wide(x: Any) -> Any:
+    return torch.float64 if x.dtype == torch.float64 else torch.float32
+
+
+def _filled(x: Any, value: float, *others: Any) -> Any:
+    """For an absent weight or bias, in the dtype of the other parameters."""
+    return next((tensor for tensor in others if tensor is not None), x).new_full(x.shape[1:2], value)
+
+
+def _normalized(
+    x: Any, weight: Any, bias: Any, mean: Any, var: Any, training: bool, momentum: float, eps: float
+) -> tuple[Any, ...]:
+    """y, and in training the batch's mean and inverse deviation."""
+    weight = _filled(x, 1, bias, mean) if weight is None else weight
+    bias = _filled(x, 0, weight) if bias is None else bias
+    if training:
+        return batch_norm_training(x, weight, bias, mean, var, momentum=momentum, eps=eps)
+    return (batch_norm(x, weight, bias, mean, var, eps=eps),)
+
+
+def _miopen(x: Any, *arguments: Any) -> tuple[Any, ...]:
+    last = is_channels_last(x) and (x.is_cuda or not x.is_contiguous())
+    y, *statistics = _normalized(in_layout(x, last), *arguments)
+    return laid_out(y, last), *(statistics or [x.new_empty(0, dtype=_wide(x)) for _ in range(2)])
+
+
+def _cudnn(x: Any, *arguments: Any) -> tuple[Any, ...]:
+    return *_miopen(x, *arguments), x.new_empty(0, dtype=torch.uint8)  # the last is cuDNN's reserve space
+
+
+def _native(x: Any, weight: Any, bias: Any, mean: Any, var: Any, training: bool, momentum: float, eps: float) -> Any:
+    """On a GPU, y keeps any order of axes, and inference gives statistics. The CPU's have the parameters' dtype."""
+    if not x.is_cuda:
+        y, *statistics = _miopen(x, weight, bias, mean, var, training, momentum, eps)
+        dtype = next(tensor for tensor in (weight, bias, mean, x) if tensor is not None).dtype
+        return y, *(statistic.to(dtype) for statistic in statistics)
+    y, *statistics = _normalized(x, weight, bias, mean, var, training, momentum, eps)
+    if y.stride() != x.stride() and 1 in x.shape:  # those axes' strides tell the next layer the layout
+        y = torch.empty_like(x).copy_(y)
+    return y, *(statistics or [mean.to(_wide(x), copy=True), (var.to(_wide(x)) + eps).rsqrt_()])
+
+
+def _native_backward(
+    dy: Any,
+    x: Any,
+    weight: Any,
+    mean: Any,
+    var: Any,
+    saved_mean: Any,
+    saved_inv_std: Any,
+    training: bool,
+    eps: float,
+    wanted: Any = (True, True, True),
+) -> tuple[Any, ...]:
+    if any(statistic is None for statistic in ((saved_mean, saved_inv_std) if training else (mean, var))):
+        raise UnsupportedError("the statistics of the forward call are missing")
+    last, scale = is_channels_last(x), _filled(x, 1, mean) if weight is None else weight
+    dy, x = in_layout(dy, last), in_layout(x, last)
+    if training:
+        dx, *others = batch_norm_backward(dy, x, scale, saved_mean.to(_wide(x)), saved_inv_std.to(_wide(x)))
+    else:
+        saved = {"scale": scale, "mean": mean, "var": var} | ({"x": x} if any(wanted[1:]) else {})
+        found = gradients(batch_norm, dy, ["x"] if wanted[0] else [], saved, eps=eps)
+        dx, *others = (found.get(name) for name in ("x", "scale", "bias"))
+    dweight, dbias = (gradient if is_wanted else None for gradient, is_wanted in zip(others, wanted[1:], strict=True))
+    return laid_out(dx, last) if wanted[0] else None, dweight, dbias
+
+
+def _library_backward(
+    x: Any, dy: Any, weight: Any, mean: Any, var: Any, saved_mean: Any, saved_inv_std: Any, eps: float, *reserve: Any
+) -> tuple[Any, ...]:
+    """Autograd calls MIOpen's and cuDNN's only after training."""
+    return _native_backward(dy, x, weight, mean, var, saved_mean, saved_inv_std, True, eps)
+
+
+OVERRIDES = [
+    Override("batch_norm", "native_batch_norm", _native, "forward"),
+    Override("batch_norm", "miopen_batch_norm", _miopen, "forward"),
+    Override("batch_norm", "cudnn_batch_norm", _cudnn, "forward"),
+    Override("batch_norm", "native_batch_norm_backward", _native_backward, "backward"),
+    Override("batch_norm", "miopen_batch_norm_backward", _library_backward, "backward"),
+    Override("batch_norm", "cudnn_batch_norm_backward", _library_backward, "backward"),
+]

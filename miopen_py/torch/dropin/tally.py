@@ -1,0 +1,50 @@
+"""Counts who ran each call, and why."""
+
+import collections
+import textwrap
+import threading
+from collections.abc import Sequence
+from typing import NamedTuple
+
+PYTORCH = "PyTorch"  # in a backend's place
+WIDTH = 120
+
+
+class Row(NamedTuple):
+    op: str
+    backend: str
+    kernel: str
+    reason: str
+
+
+Counts = collections.Counter[Row]
+
+_lock = threading.Lock()
+_calls: collections.Counter[tuple[str, str, str, str]] = collections.Counter()
+
+
+def count(op: str, backend: str, kernel: str, reason: str) -> None:
+    with _lock:
+        _calls[op, backend, kernel, reason] += 1
+
+
+def snapshot() -> Counts:
+    with _lock:
+        return Counts({Row(*facts): calls for facts, calls in _calls.items()})
+
+
+def table(counts: Counts, devices: Sequence[str]) -> str:
+    if not counts:
+        return f"miopen_py: no op that it takes was called on {' or '.join(devices)} tensors."
+    left = sum(calls for row, calls in counts.items() if row.backend == PYTORCH)
+    lines = [f"miopen_py ran {counts.total() - left:,} calls, and left {left:,} to PyTorch."]
+    cells = [("op", "calls", "ran on", "why")]
+    for row in sorted(counts, key=lambda row: (row.backend == PYTORCH, row.op, -counts[row])):
+        who = f"{row.backend} ({row.kernel})" if row.kernel else row.backend
+        cells.append((row.op, f"{counts[row]:,}", who, row.reason))
+    op_width, calls_width, who_width = (max(len(line[column]) for line in cells) for column in range(3))
+    for op, calls, who, why in cells:
+        start = f"  {op:{op_width}}  {calls:>{calls_width}}  {who:{who_width}}  "
+        width = max(WIDTH, len(start) + 40)
+        lines.append(textwrap.fill(why, width, initial_indent=start, subsequent_indent=" " * len(start)))
+    return "\n".join(lines)

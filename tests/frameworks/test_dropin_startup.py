@@ -1,0 +1,135 @@
+"""Programs that know nothing of this package, with the drop-in turned on from outside."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import support
+import torch
+
+pytestmark = pytest.mark.once
+
+APP = """
+import atexit, json, pickle, sys
+import torch
+import neighbour
+
+class Model(torch.nn.Conv1d):
+    pass
+
+Model(2, 3, 2)(torch.ones(1, 2, 4)).softmax(1).sum().backward()
+atexit.register(lambda: pickle.dumps(Model(1, 1, 1)))  # which finds the class in __main__
+print(json.dumps([__name__, sys.argv]))
+sys.exit(7)
+"""
+
+RANK = """
+import copy, datetime, sys
+import torch
+from torch import nn
+
+rank, folder = int(sys.argv[1]), sys.argv[2]
+torch.distributed.init_process_group(
+    "gloo", init_method=f"file://{folder}/store", rank=rank, world_size=2, timeout=datetime.timedelta(minutes=2)
+)
+model = nn.Sequential(nn.Conv2d(4, 8, 3), nn.BatchNorm2d(8), nn.Tanh(), nn.GroupNorm(2, 8))
+parallel, optimizer = nn.parallel.DistributedDataParallel(model), torch.optim.SGD(model.parameters(), 0.1)
+start, batches = copy.deepcopy(model), torch.randn(3, 2, 4, 8, 8, generator=torch.Generator().manual_seed(rank))
+for x in batches:
+    optimizer.zero_grad()
+    parallel(x).sin().mean().backward()
+    optimizer.step()
+torch.save((start, batches, model), f"{folder}/{rank}.pt")
+torch.distributed.destroy_process_group()
+"""
+
+ON = {"MIOPEN_PY_TORCH": "1", "MIOPEN_PY_TORCH_DEVICES": "cpu"}
+QUICK = {"MIOPEN_PY_BACKEND": "reference"}
+
+
+@pytest.fixture
+def app(tmp_path):
+    (tmp_path / "neighbour.py").touch()
+    (tmp_path / "app.py").write_text(APP)
+    return tmp_path / "app.py"
+
+
+def reported(stderr):
+    """Each op in the report, with its calls and backend."""
+    assert stderr.count("miopen_py ran") == 1 and "Traceback" not in stderr, stderr
+    rows = [line.split() for line in stderr.partition("miopen_py ran")[2].splitlines()[2:] if line[2] != " "]
+    return {op: (int(calls), backend) for op, calls, backend, *_ in rows}
+
+
+def test_the_runner_runs_a_script_as_python_does_and_reports_at_its_exit(app):
+    arguments = [str(app), "--ops", "its own", "-m"]
+
+    done = support.python("-m", "miopen_py.torch", "--devices", "cpu", *arguments, env=QUICK, check=False)
+
+    assert done.returncode == 7 and json.loads(done.stdout) == ["__main__", arguments]
+    assert reported(done.stderr) == dict.fromkeys(
+        ["conv", "conv_backward_bias", "conv_backward_weights"], (1, "reference")
+    )
+
+
+def test_the_runners_flags_replace_the_variables(app):
+    app.write_text(APP.replace("atexit.register", ""))
+    command = "-m", "miopen_py.torch", "--ops", "softmax,max_pool", "-m", "app"
+
+    done = support.python(*command, env=ON | QUICK, check=False, cwd=app.parent)
+
+    assert done.returncode == 7 and reported(done.stderr).keys() == {"softmax", "softmax_backward"}
+
+
+@pytest.mark.no_gpu
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [([], "name a program"), (["missing.py"], "no file 'missing.py'"), (["--ops", "relu", __file__], "no 'relu'")],
+)
+def test_the_runner_refuses_a_wrong_command(arguments, message):
+    done = support.python("-m", "miopen_py.torch", *arguments, check=False)
+
+    assert done.returncode == 2 and message in done.stderr and "Traceback" not in done.stderr
+
+
+@pytest.mark.no_gpu
+@pytest.mark.parametrize("value", [None, "0"])
+def test_without_the_variable_import_torch_leaves_the_package_alone(value):
+    code = "import sys, torch; print([name for name in sys.modules if 'miopen_py' in name and 'editable' not in name])"
+
+    assert support.python(code=code, env={"MIOPEN_PY_TORCH": value}).stdout == "['_miopen_py_autoload']\n"
+
+
+@pytest.mark.no_gpu
+def test_a_wrong_variable_is_named():
+    done = support.python(code="import torch", env={"MIOPEN_PY_TORCH": "yes"}, check=False)
+
+    assert done.returncode and "MIOPEN_PY_TORCH must be 0 or 1, not 'yes'" in done.stderr
+
+
+@pytest.mark.no_gpu
+def test_a_process_that_calls_no_op_plans_nothing_and_prints_nothing():
+    code = "import torch, sys; assert 'miopen_py.torch' in sys.modules and 'miopen_py.engine.choose' not in sys.modules"
+
+    assert support.python(code=code, env=ON).stderr == ""
+
+
+def test_two_ranks_train_an_unedited_program_to_pytorchs_weights(tmp_path):
+    (tmp_path / "rank.py").write_text(RANK)
+
+    def start(rank):
+        return support.python(tmp_path / "rank.py", str(rank), tmp_path, env=ON | {"GLOO_SOCKET_IFNAME": "lo"})
+
+    with ThreadPoolExecutor(2) as pool:
+        reports = [reported(done.stderr) for done in pool.map(start, range(2))]
+
+    assert [report["conv_backward_weights"] for report in reports] == [(3, support.BACKENDS[0])] * 2
+    (model, first, trained), (_, second, other) = (torch.load(tmp_path / f"{n}.pt", weights_only=False) for n in "01")
+    optimizer = torch.optim.SGD(model.double().parameters(), 0.1)
+    for batches in zip(first.double(), second.double(), strict=True):
+        optimizer.zero_grad()
+        sum(model(x).sin().mean() / 2 for x in batches).backward()
+        optimizer.step()
+    for result, twin, expected in zip(trained.parameters(), other.parameters(), model.parameters(), strict=True):
+        assert torch.equal(result, twin)
+        support.assert_close(result, expected, scale=1)
