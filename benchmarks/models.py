@@ -82,25 +82,33 @@ def seconds(run, calls=1):
     return (time.perf_counter() - start) / calls
 
 
-def measure(run, expected, repeats):
-    error = float((flat(run()) - expected).norm() / expected.norm())
-    torch.cuda.reset_peak_memory_stats()
-    ms = 1e3 * statistics.median(seconds(run) for _ in range(repeats))
-    return Measured(ms, torch.cuda.max_memory_allocated() / 2**20, error)
+def measure(run, expected, settings, rounds):
+    """Under each setting. They take turns, since the host's speed drifts."""
+    errors, peaks, times = [], [], [[] for _ in settings]
+    for setting in settings:
+        with setting():
+            errors.append(float((flat(run()) - expected).norm() / expected.norm()))
+            torch.cuda.reset_peak_memory_stats()
+            run()
+            peaks.append(torch.cuda.max_memory_allocated() / 2**20)
+    for _ in range(rounds):
+        for setting, own in zip(settings, times, strict=True):
+            with setting():
+                own.append(1e3 * seconds(run, 2))
+    return map(Measured, map(statistics.median, times), peaks, errors)
 
 
 def compare(name, shows_report):
     make, least, least_without = MODELS[name]
     expected, run = flat(made(make, torch.float32)()), made(make, torch.bfloat16)
-    theirs = measure(run, expected, 7)
-    with torch.backends.cudnn.flags(enabled=False):
-        without = measure(run, expected, 2)
-    with mt.enable() as drop_in:
-        ours = measure(run, expected, 7)
+    theirs, ours = measure(run, expected, [contextlib.nullcontext, mt.enable], 7)
+    (without,) = measure(run, expected, [lambda: torch.backends.cudnn.flags(enabled=False)], 1)
     print(f"\n{name}")
     for who, figures in {"PyTorch": theirs, "its library off": without, "ours": ours}.items():
         print(f"  {who:16}{figures.ms:8.1f} ms{figures.peak_mib:8.0f} MiB, {figures.error:.1e} from float32's result")
     if shows_report:
+        with mt.enable() as drop_in:
+            run()
         print(drop_in.report())
     if not ours.error < 1.5 * theirs.error:
         raise AssertionError("wrong result: it is further from float32's than PyTorch's own is")
@@ -125,5 +133,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--report", action="store_true", help="show who ran each op")
     shows_report = parser.parse_args().report
+    diffusers.logging.set_verbosity_error()
     banner()
     sys.exit(not all([*(compare(name, shows_report) for name in MODELS), compare_host_time()]))

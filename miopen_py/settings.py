@@ -4,7 +4,7 @@ import contextlib
 import contextvars
 import numbers
 import os
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, Literal, NamedTuple, Protocol, get_args
 
 import numpy as np
@@ -21,12 +21,13 @@ CROSS_CHECK_VARIABLE = "MIOPEN_PY_CROSS_CHECK"
 
 
 class Observer(Hashable, Protocol):
-    """Is told what the ops do. It may raise, to stop a call before any work."""
+    """Is told what the ops do."""
 
     def before_planning(self, device: Device | None) -> None:
-        """This thread has met a new problem, whose arrays are on `device`."""
+        """This thread has met a new problem, whose arrays are on `device`. To raise stops the call."""
 
-    def before_running(self, op: str, backend: str, kernel: str, reason: str) -> None: ...
+    def counter_for(self, op: str, backend: str, kernel: str, reason: str) -> Callable[[], None]:
+        """What to call after each launch of this choice."""
 
 
 class Options(NamedTuple):

@@ -63,15 +63,16 @@ def _write(bound: Bound, choice: Choice, overwritten: Sequence[int] = ()) -> Lau
 
 
 def _observed(run: Callable[..., T], bound: Bound, choice: Choice) -> Callable[..., T]:
-    observer, facts = bound.options.observer, (bound.call.op.name, choice.backend, choice.route.name, choice.reason)
-    if observer is None:
+    if bound.options.observer is None:
         return run
+    count = bound.options.observer.counter_for(bound.call.op.name, choice.backend, choice.route.name, choice.reason)
 
-    def told(*arguments: Any) -> T:
-        observer.before_running(*facts)
-        return run(*arguments)
+    def counted(*arguments: Any) -> T:
+        results = run(*arguments)
+        count()
+        return results
 
-    return told
+    return counted
 
 
 def _until_no_room(launcher: Launcher, choice: Choice) -> Launcher:

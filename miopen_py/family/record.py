@@ -73,7 +73,8 @@ def recorded(op: Operation, arguments: Sequence[Any], keywords: Mapping[str, Any
         if operand.is_list and isinstance(items[index], list | tuple):
             items[index] = [array for inner in items[index] for array in _as_list(inner)]
     arrays, nesting = flatten(op.operands, items)
-    return Record(op, given, nesting, [getattr(array, "shape", None) for array in arrays]), arrays
+    shapes = [None if array is None else tuple(getattr(array, "shape", ())) for array in arrays]
+    return Record(op, given, nesting, shapes), arrays
 
 
 def recorded_call(

@@ -25,7 +25,20 @@ class _ArrayNamespace(types.SimpleNamespace):
 
 
 _XP = _ArrayNamespace(astype=paddle.cast, sum=lambda x, axis, keepdims: paddle.sum(x, axis, keepdim=keepdims))
-_outside_graphs = getattr(paddle.jit.marker, "force_dynamic", lambda function: function)  # of `to_static`
+
+
+def _outside_graphs(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Have `paddle.jit.to_static` end its graph before the function, and follow none of the function's Python."""
+
+    @functools.wraps(function)
+    def untraced(*arguments: Any, **keywords: Any) -> Any:
+        tracer = paddle.framework.core.set_eval_frame(None)
+        try:
+            return function(*arguments, **keywords)
+        finally:
+            paddle.framework.core.set_eval_frame(tracer)
+
+    return paddle.jit.marker.force_dynamic(untraced)  # type: ignore[no-any-return]
 
 
 @functools.cache
@@ -44,7 +57,7 @@ def function_for(function: Callable[..., Any]) -> Callable[..., Any]:
             return function(**record.keywords(tensors))
 
     for_paddle.__module__ = __package__
-    return _outside_graphs(for_paddle)  # type: ignore[no-any-return]
+    return _outside_graphs(for_paddle)
 
 
 def _require_tensors(record: Record, tensors: Sequence[Any]) -> None:

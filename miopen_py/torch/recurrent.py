@@ -17,7 +17,7 @@ def autocast_to(x: Any) -> Any:
     """The dtype that autocast gives a GPU's recurrent layers, or None. MIOpen and cuDNN always get float16."""
     if not (x.is_cuda and torch.is_autocast_enabled("cuda")) or x.dtype == torch.float64:
         return None
-    has_library = torch.backends.cudnn.enabled and x.dtype != torch.bfloat16
+    has_library = torch.backends.cudnn.enabled and not (torch.version.hip and x.dtype == torch.bfloat16)
     return torch.float16 if has_library else torch.get_autocast_dtype("cuda")
 
 

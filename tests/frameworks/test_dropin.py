@@ -77,6 +77,48 @@ def test_the_report_gives_each_ops_calls_who_ran_them_and_why(device):
     )
 
 
+@DEVICES
+def test_a_warm_step_goes_straight_to_its_plans(device, monkeypatch):
+    def program():
+        model = network(device)
+        step(model, device)
+        with monkeypatch.context() as patch:
+            patch.setattr("miopen_py.torch.dropin.convolution._op", None)
+            patch.setattr("miopen_py.torch.dropin.batch_norm.in_layout", None)
+            return step(model, device, lambda x: model(x.sin()))
+
+    drop_in = compare(program, device)
+
+    assert {calls for row, calls in drop_in._counts().items()} == {2}
+
+
+@DEVICES
+@pytest.mark.parametrize("has_guards", [True, False])
+def test_a_call_is_never_taken_for_an_earlier_one_that_differs(has_guards, device, cold, monkeypatch):
+    if not has_guards:
+        monkeypatch.delattr("torch._C._dynamo.guards.TensorGuards")
+
+    def program():
+        x, (a, b) = images(device), tensor((2, 4), device, torch.float32, grad=False).abs()
+        last, weight = x.contiguous(memory_format=torch.channels_last), images(device, 1)
+        calls = [
+            lambda: F.batch_norm(x, None, None, a, a, True),  # one tensor in two places
+            lambda: F.batch_norm(x, None, None, a, b, True),
+            lambda: F.batch_norm(x, None, None, a, b, True, eps=0.5),
+            lambda: F.batch_norm(x, None, None, None, b, True),
+            lambda: F.batch_norm(x, a, b),
+            lambda: F.conv2d(x, x, padding=1),
+            lambda: F.conv2d(x, weight, padding=1),
+            lambda: F.conv2d(x, weight, padding=2),
+            lambda: F.conv2d(last, weight, padding=2),
+            lambda: F.conv2d(last, weight),  # its strides are set afterwards
+            lambda: F.conv2d(x.double(), weight.double()),
+        ]
+        return [call() for call in calls + calls]
+
+    assert not left(compare(program, device, "reference", same_strides=22))
+
+
 def dispatch_tables():
     return [torch._C._dispatch_dump_table(f"aten::{override.operator}") for override in OVERRIDES]
 
@@ -366,8 +408,9 @@ def without(monkeypatch, *paths):
 
 
 @DEVICES
-def test_it_does_without_pytorchs_private_helpers(device, monkeypatch):
+def test_it_does_without_pytorchs_private_helpers(device, monkeypatch, cold):
     before = dispatch_tables()
+    torch.compiler.reset()  # its import needs those helpers
 
     def program():
         model = network(device).to(memory_format=torch.channels_last)
@@ -376,6 +419,7 @@ def test_it_does_without_pytorchs_private_helpers(device, monkeypatch):
     with monkeypatch.context() as patch:
         without(patch, "torch._C._select_conv_backend", "torch._C._dispatch_tls_is_dispatch_key_included")
         without(patch, "torch._C._dynamo.eval_frame._FrameAction", "torch.library.Library._destroy")
+        without(patch, "torch._C._dynamo.guards.TensorGuards")
         drop_in = compare(program, device, same_strides=1)
     gc.collect()
 

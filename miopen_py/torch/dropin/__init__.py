@@ -6,7 +6,7 @@ import threading
 from collections.abc import Iterable, Sequence
 
 from ...errors import OptionError
-from . import batch_norm, convolution, norms, pooling, sequences, softmax, tally
+from . import batch_norm, convolution, norms, pooling, running, sequences, softmax, tally
 from .dispatcher import DEVICE_KEYS, Registration
 
 OVERRIDES = [
@@ -67,13 +67,18 @@ def enable(*, ops: Iterable[str] | None = None, devices: Iterable[str] = ("cuda"
         An object with `disable()` and `report()`, which is also a context manager.
 
     Raises:
-        OptionError: There is no such op or device.
+        OptionError: There is no such op or device, or MIOPEN_PY_BACKEND names no backend.
     """
     named = _names("ops", "default" if ops is None else ops, [*GROUPS, *OPS])
     drop_in = DropIn([op for name in named for op in GROUPS.get(name, [name])], _names("devices", devices, DEVICE_KEYS))
+    running.read_environment()
     with _lock:
         _enabled.append(drop_in)
-        _update_registrations()
+        try:
+            _update_registrations()
+        except BaseException:
+            drop_in.disable()
+            raise
     return drop_in
 
 

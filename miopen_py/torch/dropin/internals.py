@@ -1,12 +1,13 @@
 """All that the drop-in needs of PyTorch's private or recent parts. Each has a way that does without."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 import torch
+from torch import _C
 
-from ..arguments import is_channels_last
+from ..arguments import is_channels_last, wants_determinism
 
 Kernel = Callable[..., Any]  # kernel(dispatch keys, *arguments)
 
@@ -44,7 +45,7 @@ def forget_dispatch(operator: Any) -> None:
 def hidden_from_dynamo(function: Kernel) -> Kernel:
     """After a graph break, torch.compile would trace the function. The public way imports all of it, in seconds."""
     try:
-        frames = torch._C._dynamo.eval_frame
+        frames = _C._dynamo.eval_frame
         skip = frames._FrameAction.SKIP
         frames.set_code_exec_strategy(function.__code__, frames._FrameExecStrategy(skip, skip))
     except (AttributeError, TypeError):
@@ -55,9 +56,33 @@ def hidden_from_dynamo(function: Kernel) -> Kernel:
 def python_dispatcher_is_on() -> bool:
     """As while torch.compile and torch.export trace. It prefers decompositions in Python, which take symbolic sizes."""
     try:
-        return bool(torch._C._dispatch_tls_is_dispatch_key_included(torch.DispatchKey.PythonDispatcher))
+        return bool(_C._dispatch_tls_is_dispatch_key_included(torch.DispatchKey.PythonDispatcher))
     except AttributeError:
         return bool(torch.compiler.is_compiling())
+
+
+def flags() -> tuple[bool, ...]:
+    """PyTorch's settings that our results depend on."""
+    try:
+        return _C._get_cudnn_enabled(), _C._get_cudnn_deterministic(), _C._get_deterministic_algorithms()
+    except AttributeError:  # this takes microseconds longer
+        return torch.backends.cudnn.enabled, wants_determinism()
+
+
+def tensor_guard(tensors: Sequence[Any]) -> Callable[..., bool]:
+    """What tells whether other arguments are tensors with the same shapes, strides, dtypes and devices."""
+    try:
+        check = _C._dynamo.guards.TensorGuards(*tensors, dynamic_dims_sizes=None, dynamic_dims_strides=None).check
+        if check(*tensors):
+            return check  # type: ignore[no-any-return]
+    except (AttributeError, RuntimeError, TypeError):
+        pass
+
+    def forms(*items: Any) -> list[Any]:
+        return [isinstance(t, torch.Tensor) and (t.shape, t.stride(), t.dtype, t.device) for t in items]
+
+    recorded = forms(*tensors)
+    return lambda *others: forms(*others) == recorded
 
 
 def convolution_is_channels_last(x: Any, weight: Any, *geometry: Any) -> bool:
@@ -67,7 +92,7 @@ def convolution_is_channels_last(x: Any, weight: Any, *geometry: Any) -> bool:
     if x.stride(1) > x.stride(-1) and weight.stride(1) > weight.stride(-1):
         return False
     try:
-        backend = torch._C._select_conv_backend(x, weight, None, *geometry)
-        return bool(torch._C._conv_determine_backend_memory_format(x, weight, backend) != torch.contiguous_format)
+        backend = _C._select_conv_backend(x, weight, None, *geometry)
+        return bool(_C._conv_determine_backend_memory_format(x, weight, backend) != torch.contiguous_format)
     except (AttributeError, TypeError):
         return not (torch.version.hip and x.is_cuda) and (is_channels_last(x) or is_channels_last(weight))

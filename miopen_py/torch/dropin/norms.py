@@ -23,7 +23,7 @@ def _layer_norm(x: Any, shape: Any, weight: Any = None, bias: Any = None, eps: f
 
 
 def _rms_norm(x: Any, shape: Any, weight: Any = None, eps: float | None = None) -> Any:
-    last = not x.is_cuda and is_channels_last(x)
+    last = is_channels_last(x)
     return _rms(in_layout(x, last), tuple(shape), weight, eps=eps, channels_last=last)
 
 

@@ -13,20 +13,22 @@ from ...family.operation import operation_of
 from ...family.record import Record, recorded
 from .. import equivalents
 from ..arguments import XP, laid_out, require_floats
-from . import dispatcher, internals
-
-
-def call(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
-    return function(*arguments, **keywords)
+from . import dispatcher, internals, running
+from .running import Call
 
 
 def gradients(
-    function: Callable[..., Any], dy: Any, needed: Sequence[str], saved: Mapping[str, Any], **parameters: Any
+    call: Call,
+    function: Callable[..., Any],
+    dy: Any,
+    needed: Sequence[str],
+    saved: Mapping[str, Any],
+    **parameters: Any,
 ) -> Mapping[str, Any]:
     """By the family's own rule, for a backward operator. Autograd records that, so this records nothing."""
     gradient = gradient_of(operation_of(function))
     assert gradient
-    shapes = {name: tensor.shape for name, tensor in saved.items()}
+    shapes = {name: tuple(tensor.shape) for name, tensor in saved.items()}
     return gradient.backward(Step(needed, saved, shapes, parameters, call, XP), dy)
 
 
@@ -65,7 +67,7 @@ class _Node(torch.autograd.Function):
                 raise errors.UnsupportedError("the gradient itself needs a derivative")
             require_floats(record.op.name, *dys)
             with settings.using(ctx.options):
-                return None, None, *record.gradients(tensors, wanted, dys, call, XP)
+                return None, None, *record.gradients(tensors, wanted, dys, running.call, XP)
         except errors.Error as error:
             dispatcher.leave(f"{record.op.name}_backward", error)
         return None, None, *equivalents.gradients(record, tensors, wanted, dys)

@@ -6,14 +6,15 @@ from typing import Any
 from ...ops.softmax import softmax, softmax_backward
 from ..arguments import laid_out
 from .dispatcher import Override
+from .running import Call
 
 
-def _forward(log: bool, x: Any, axis: int, half_to_float: bool) -> Any:
-    return laid_out(softmax((x.float() if half_to_float else x).contiguous(), axis, log=log), False)
+def _forward(log: bool, call: Call, x: Any, axis: int, half_to_float: bool) -> Any:
+    return laid_out(call(softmax, (x.float() if half_to_float else x).contiguous(), axis, log=log), False)
 
 
-def _backward(log: bool, dy: Any, y: Any, axis: int, x_dtype: Any) -> Any:
-    return laid_out(softmax_backward(dy.contiguous(), y, axis, log=log).to(x_dtype), False)
+def _backward(log: bool, call: Call, dy: Any, y: Any, axis: int, x_dtype: Any) -> Any:
+    return laid_out(call(softmax_backward, dy.contiguous(), y, axis, log=log).to(x_dtype), False)
 
 
 OVERRIDES = [

@@ -2,8 +2,7 @@
 
 import collections
 import textwrap
-import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 PYTORCH = "PyTorch"  # in a backend's place
@@ -19,18 +18,24 @@ class Row(NamedTuple):
 
 Counts = collections.Counter[Row]
 
-_lock = threading.Lock()
-_calls: collections.Counter[tuple[str, str, str, str]] = collections.Counter()
+
+class _Counter:
+    calls = 0
+
+    def add_one(self) -> None:
+        self.calls += 1
 
 
-def count(op: str, backend: str, kernel: str, reason: str) -> None:
-    with _lock:
-        _calls[op, backend, kernel, reason] += 1
+_counters: dict[Row, _Counter] = {}
+
+
+def counter_for(op: str, backend: str, kernel: str, reason: str) -> Callable[[], None]:
+    """What to call for each such call."""
+    return _counters.setdefault(Row(op, backend, kernel, reason), _Counter()).add_one
 
 
 def snapshot() -> Counts:
-    with _lock:
-        return Counts({Row(*facts): calls for facts, calls in _calls.items()})
+    return Counts({row: counter.calls for row, counter in _counters.copy().items()})
 
 
 def table(counts: Counts, devices: Sequence[str]) -> str:
