@@ -59,6 +59,7 @@ MODELS = {
 
 class Measured(NamedTuple):
     ms: float
+    busy_ms: float  # in the GPU's kernels. In the rest, it waits for the host.
     peak_mib: float
     error: float
 
@@ -84,7 +85,7 @@ def seconds(run, calls=1):
 
 def measure(run, expected, settings, rounds):
     """Under each setting. They take turns, since the host's speed drifts."""
-    errors, peaks, times = [], [], [[] for _ in settings]
+    errors, peaks, busy, times = [], [], [], [[] for _ in settings]
     for setting in settings:
         with setting():
             errors.append(float((flat(run()) - expected).norm() / expected.norm()))
@@ -95,7 +96,11 @@ def measure(run, expected, settings, rounds):
         for setting, own in zip(settings, times, strict=True):
             with setting():
                 own.append(1e3 * seconds(run, 2))
-    return map(Measured, map(statistics.median, times), peaks, errors)
+    for setting in settings:
+        with setting(), torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+            seconds(run)
+        busy.append(sum(event.device_time_total for event in profile.key_averages()) / 1e3)
+    return map(Measured, map(statistics.median, times), busy, peaks, errors)
 
 
 def compare(name, shows_report):
@@ -104,8 +109,8 @@ def compare(name, shows_report):
     theirs, ours = measure(run, expected, [contextlib.nullcontext, mt.enable], 7)
     (without,) = measure(run, expected, [lambda: torch.backends.cudnn.flags(enabled=False)], 1)
     print(f"\n{name}")
-    for who, figures in {"PyTorch": theirs, "its library off": without, "ours": ours}.items():
-        print(f"  {who:16}{figures.ms:8.1f} ms{figures.peak_mib:8.0f} MiB, {figures.error:.1e} from float32's result")
+    for who, (ms, busy_ms, peak_mib, error) in {"PyTorch": theirs, "its library off": without, "ours": ours}.items():
+        print(f"  {who:16}{ms:8.1f} ms, {busy_ms:7.1f} busy{peak_mib:8.0f} MiB, {error:.1e} from float32's result")
     if shows_report:
         with mt.enable() as drop_in:
             run()
