@@ -353,6 +353,17 @@ def test_a_model_is_captured_and_its_copy_runs_on_our_ops(capture, device):
     assert_convolved(compare(program, device), ["conv"])
 
 
+def test_an_export_has_the_same_operators():
+    def operators():
+        graph = exported(network("cpu").eval(), images("cpu").detach()).graph
+        return [node.target for node in graph.nodes if node.op == "call_function"]
+
+    with mt.enable(devices=["cpu"]):
+        now = operators()
+
+    assert now == operators() and torch.ops.aten.native_layer_norm.default in now
+
+
 @DEVICES
 @pytest.mark.parametrize("reentrant", [True, False])
 def test_checkpointing(reentrant, device):
@@ -417,7 +428,7 @@ def test_it_does_without_pytorchs_private_helpers(device, monkeypatch, cold):
         return model[0](images(device)), step(model, device), F.layer_norm(images(device)[:0], [6])
 
     with monkeypatch.context() as patch:
-        without(patch, "torch._C._select_conv_backend", "torch._C._dispatch_tls_is_dispatch_key_included")
+        without(patch, "torch._C._select_conv_backend")
         without(patch, "torch._C._dynamo.eval_frame._FrameAction", "torch.library.Library._destroy")
         without(patch, "torch._C._dynamo.guards.TensorGuards")
         drop_in = compare(program, device, same_strides=1)
@@ -433,11 +444,12 @@ def test_an_older_pytorch_keeps_only_the_ops_that_we_could_not_hand_back(device,
         return step(network(device), device), F.layer_norm(empty, [6]), network(device)[0](empty)
 
     without(monkeypatch, "torch.library.get_kernel")
-    with pytest.warns(RuntimeWarning, match="batch_norm stays on PyTorch: taking it needs PyTorch 2.9"):
+    with pytest.warns(RuntimeWarning, match="stays on PyTorch: taking it needs PyTorch 2.9") as warnings:
         drop_in = compare(program, device, ops=None)
 
     assert_convolved(drop_in)
-    assert left(drop_in).keys() == {"conv", "layer_norm"} and "batch_norm_training" not in ran(drop_in)
+    assert left(drop_in).keys() == {"conv"} and not set(OTHERS) & ran(drop_in).keys()
+    assert {"batch_norm", "lstm"} <= {str(warning.message).split()[1] for warning in warnings}
 
 
 @pytest.mark.hardware

@@ -20,7 +20,7 @@ GROUPS = {"default": [op for op in OPS if op not in ON_REQUEST], "all": OPS}
 
 _lock = threading.RLock()
 _enabled: list["DropIn"] = []
-_registrations: dict[tuple[str, str], list[Registration]] = {}  # by op and device
+_registrations: dict[tuple[str, frozenset[str]], list[Registration]] = {}  # by op and devices
 
 
 class DropIn:
@@ -91,12 +91,13 @@ def _names(what: str, given: object, known: Iterable[str]) -> list[str]:
 
 
 def _update_registrations() -> None:
-    wanted = {(op, device) for drop_in in _enabled for op in drop_in._ops for device in drop_in._devices}
+    devices = {op: frozenset(name for d in _enabled if op in d._ops for name in d._devices) for op in OPS}
+    wanted = {(op, names) for op, names in devices.items() if names}
     for key in _registrations.keys() - wanted:
         for registration in _registrations.pop(key):
             registration.remove()
-    for op, device in wanted - _registrations.keys():
-        _registrations[op, device] = [Registration(override, device) for override in OVERRIDES if override.op == op]
+    for op, names in wanted - _registrations.keys():
+        _registrations[op, names] = [Registration(override, names) for override in OVERRIDES if override.op == op]
 
 
 @atexit.register

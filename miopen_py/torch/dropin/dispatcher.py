@@ -1,7 +1,7 @@
 """Registers one override with PyTorch's dispatcher, and hands back to PyTorch each call that it cannot take."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, Literal, NamedTuple
 
 import torch
@@ -28,39 +28,41 @@ class Override(NamedTuple):
 
 
 class Registration:
-    def __init__(self, override: Override, device: str) -> None:
+    def __init__(self, override: Override, devices: Collection[str]) -> None:
         self._library = torch.library.Library("aten", "IMPL")
         name, _, overload = override.operator.partition(".")
-        operator = self._operator = getattr(getattr(torch.ops.aten, name, None), overload or "default", None)
+        operator = getattr(getattr(torch.ops.aten, name, None), overload or "default", None)
         if operator is None:
             return
-        key, is_composite = DEVICE_KEYS[device], override.kind == "composite"
-        keys = [key, f"Autograd{key}"] if is_composite else [key]
-        originals = [internals.original_kernel(operator, key, is_composite) for key in keys]  # before either changes
-        for key, original in zip(keys, originals, strict=True):
-            if original is None:
-                errors.warn(f"{override.op} stays on PyTorch: taking it needs PyTorch 2.9 or later")
-                continue
-            with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", "(?s).*Overriding a previously registered kernel")
-                self._library.impl(operator, _kernel(override, operator, original), key, with_keyset=True)
+        if override.kind == "composite":  # if it had a kernel for one device, torch.export would no longer decompose it
+            self._replace(override, operator, "CompositeImplicitAutograd", devices)
+        else:
+            for device in devices:
+                self._replace(override, operator, DEVICE_KEYS[device], devices)
+
+    def _replace(self, override: Override, operator: Any, key: str, devices: Collection[str]) -> None:
+        original = internals.original_kernel(operator, key)
+        if original is None:
+            errors.warn(f"{override.op} stays on PyTorch: taking it needs PyTorch 2.9 or later")
+            return
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "(?s).*Overriding a previously registered kernel")
+            self._library.impl(operator, _kernel(override, original, devices), key, with_keyset=True)
 
     def remove(self) -> None:
         internals.remove_kernels(self._library)
         del self._library
-        internals.forget_dispatch(self._operator)
 
 
-def _kernel(override: Override, operator: Any, original: Kernel) -> Kernel:
-    run, function = getattr(running, override.kind), override.function
+def _kernel(override: Override, original: Kernel, devices: Collection[str]) -> Kernel:
+    run, function, sees_all_devices = getattr(running, override.kind), override.function, override.kind == "composite"
 
     def kernel(keys: Any, *arguments: Any) -> Any:
-        try:
-            return run(function, keys, arguments)
-        except errors.Error as error:
-            leave(f"{override.op}_backward" if override.kind == "backward" else override.op, error)
-        if override.kind == "composite" and internals.python_dispatcher_is_on():
-            return operator.decompose(*arguments)
+        if not sees_all_devices or arguments[0].device.type in devices:
+            try:
+                return run(function, keys, arguments)
+            except errors.Error as error:
+                leave(f"{override.op}_backward" if override.kind == "backward" else override.op, error)
         return original(keys, *arguments)
 
     return internals.hidden_from_dynamo(kernel)

@@ -12,15 +12,14 @@ from ..arguments import is_channels_last, wants_determinism
 Kernel = Callable[..., Any]  # kernel(dispatch keys, *arguments)
 
 
-def original_kernel(operator: Any, key: str, is_composite: bool) -> Kernel | None:
-    """The kernel that the operator has now. Before PyTorch 2.9, only a composite one can be reached later."""
+def original_kernel(operator: Any, key: str) -> Kernel | None:
+    """The kernel that the operator has now. Before PyTorch 2.9, only one under another key can be reached later."""
     if hasattr(torch.library, "get_kernel"):
+        runtime_key = "PrivateUse3" if key == "CompositeImplicitAutograd" else key  # a device with no kernels
         try:
-            return torch.library.get_kernel(operator, key).call_boxed  # type: ignore[no-any-return]
+            return torch.library.get_kernel(operator, runtime_key).call_boxed  # type: ignore[no-any-return]
         except RuntimeError as error:  # as for MIOpen's operators on the CPU
             return functools.partial(_missing_kernel, str(error))
-    if is_composite:
-        return lambda keys, *arguments: operator.decompose(*arguments)
     explicit = torch.DispatchKey.CompositeExplicitAutograd
     if hasattr(operator, "_op_dk") and operator.has_kernel_for_dispatch_key(explicit):
         return lambda keys, *arguments: operator._op_dk(explicit, *arguments)
@@ -37,11 +36,6 @@ def remove_kernels(library: Any) -> None:
         library._destroy()
 
 
-def forget_dispatch(operator: Any) -> None:
-    """The Python dispatcher remembers which kernels there were. After ours had gone, it would skip autograd."""
-    getattr(operator, "_dispatch_cache", {}).clear()
-
-
 def hidden_from_dynamo(function: Kernel) -> Kernel:
     """After a graph break, torch.compile would trace the function. The public way imports all of it, in seconds."""
     try:
@@ -51,14 +45,6 @@ def hidden_from_dynamo(function: Kernel) -> Kernel:
     except (AttributeError, TypeError):
         return torch.compiler.disable(function)  # type: ignore[no-any-return]
     return function
-
-
-def python_dispatcher_is_on() -> bool:
-    """As while torch.compile and torch.export trace. It prefers decompositions in Python, which take symbolic sizes."""
-    try:
-        return bool(_C._dispatch_tls_is_dispatch_key_included(torch.DispatchKey.PythonDispatcher))
-    except AttributeError:
-        return bool(torch.compiler.is_compiling())
 
 
 def flags() -> tuple[bool, ...]:
