@@ -137,7 +137,8 @@ def compare_host_time():
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--report", action="store_true", help="show who ran each op")
-    shows_report = parser.parse_args().report
+    parser.add_argument("--only", default="", help="a part of the names of the models to run, such as VAE")
+    given = parser.parse_args()
     diffusers.logging.set_verbosity_error()
     banner()
-    sys.exit(not all([*(compare(name, shows_report) for name in MODELS), compare_host_time()]))
+    sys.exit(not all([*(compare(name, given.report) for name in MODELS if given.only in name), compare_host_time()]))

@@ -6,7 +6,7 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 
 HERE = Path(__file__).parent
-PEERS = {"Softmax": "torch.softmax", "Convolution": "cuDNN", "Batch norm": "PyTorch"}
+PEERS = {"Unedited models": "PyTorch", "Softmax": "torch.softmax", "Convolution": "cuDNN", "Batch norm": "PyTorch"}
 COLOURS = ["#2a6fb0", "#6aa5d6", "#b3d1ea"]
 
 
@@ -42,8 +42,8 @@ def draw(axes, section):
 
 if __name__ == "__main__":
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "chart", "font.size": 9})
-    mosaic = [["Convolution", "Softmax"], ["Convolution", "Batch norm"]]
-    figure, panels = plt.subplot_mosaic(mosaic, figsize=(10, 4.6), layout="constrained", height_ratios=[3, 2])
+    mosaic = [["Unedited models", "Softmax"], ["Convolution", "Softmax"], ["Convolution", "Batch norm"]]
+    figure, panels = plt.subplot_mosaic(mosaic, figsize=(10, 6), layout="constrained", height_ratios=[2, 2, 3])
     for section, axes in panels.items():
         draw(axes, section)
     figure.savefig(HERE / "performance.svg", metadata={"Date": None, "Creator": None})
