@@ -23,6 +23,12 @@ class Record(NamedTuple):
     def keywords(self, arrays: Iterable[Any]) -> dict[str, Any]:
         return {**self.by_operand(arrays), **self.parameters}
 
+    def with_integers_read(self) -> "Record":
+        """The caller may change its lengths or labels before the backward pass."""
+        integers = [scalar for scalar in self.op.scalars if scalar.name in self.op.integers]
+        read = {scalar.name: scalar.read(self.parameters[scalar.name]) for scalar in integers}
+        return self._replace(parameters={**self.parameters, **read}) if read else self
+
     @property
     def owners(self) -> list[str]:
         """The operand that each array belongs to."""

@@ -50,6 +50,7 @@ def function_for(function: Callable[..., Any]) -> Callable[..., Any]:
         with error_context(op):
             record, tensors, options = recorded_call(op, arguments, keywords)
             _require_tensors(record, tensors)
+            record = record.with_integers_read()
         wanted = [tensor is not None and not tensor.stop_gradient for tensor in tensors]
         if paddle.is_grad_enabled() and any(wanted):
             return _Node.apply(_Taken(record, tensors, wanted, options), *(t for t in tensors if t is not None))

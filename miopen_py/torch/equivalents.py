@@ -53,8 +53,9 @@ def _max_pool(x: Any, window: Any, **parameters: Any) -> Any:
 
 
 def _ctc_loss(log_probs: Any, targets: Any, input_lengths: Any, target_lengths: Any, blank: int) -> Any:
-    labels = targets.to(log_probs.device, torch.long)
-    return torch.ops.aten._ctc_loss(log_probs, labels, input_lengths.tolist(), target_lengths.tolist(), blank)[:1]
+    labels = torch.as_tensor(targets, dtype=torch.long, device=log_probs.device)
+    lengths = (torch.as_tensor(values).tolist() for values in (input_lengths, target_lengths))
+    return torch.ops.aten._ctc_loss(log_probs, labels, *lengths, blank)[:1]
 
 
 def _recurrent(

@@ -104,7 +104,9 @@ class Operator:
     def _save(self, ctx: Any, inputs: Sequence[Any], output: Any) -> None:
         ctx.options = settings.current.get()._replace(handle=None)  # a handle serves one thread, and may be gone
         ctx.set_materialize_grads(self._gradient is not None and self._gradient.results > 1)
-        ctx.record, tensors = recorded(self._op, (), self._schema.decode(inputs[:-1]))
+        given = self._schema.decode(inputs[:-1])
+        given |= {name: given[name].clone() for name in self._op.integers if given[name] is not None}  # they may change
+        ctx.record, tensors = recorded(self._op, (), given)
         if self._gradient is None:
             return
         results = output if isinstance(output, tuple) else (output,)

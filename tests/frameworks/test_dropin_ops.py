@@ -8,6 +8,7 @@ from dropins import DEVICES, compare, left, ran, tensor, with_gradients
 from torch import nn
 from torch.nn.utils.rnn import pack_padded_sequence
 
+import miopen_py as mi
 import miopen_py.torch as mt
 
 pytestmark = pytest.mark.once
@@ -152,6 +153,21 @@ def test_ctc_loss(reduction, as_lengths, create_graph, device):
     assert ran(drop_in).keys() == ({"ctc_loss"} if create_graph else {"ctc_loss", "ctc_loss_backward"})
 
 
+@pytest.mark.parametrize("function", [F.ctc_loss, mt.ctc_loss])
+def test_the_gradient_has_the_lengths_of_the_forward_call(function):
+    def run(function):
+        x, lengths = tensor((6, 2, 5)), torch.tensor([6, 4])
+        loss = function(x.log_softmax(2), torch.tensor([[1, 2], [3, 1]]), lengths, torch.tensor([2, 2]))
+        lengths[0] = 5
+        return torch.autograd.grad(loss, x)[0]
+
+    with mi.options(backend="reference"), mt.enable(devices=["cpu"]) as drop_in:
+        result = run(function)
+
+    support.assert_close(result, run(F.ctc_loss))
+    assert bool(ran(drop_in)) == (function is F.ctc_loss)
+
+
 @pytest.mark.parametrize("training", [True, False])
 @pytest.mark.parametrize("name", ["miopen_batch_norm", "cudnn_batch_norm"])
 def test_the_operators_by_which_pytorch_reaches_miopen_and_cudnn(name, training):
@@ -164,7 +180,7 @@ def test_the_operators_by_which_pytorch_reaches_miopen_and_cudnn(name, training)
         assert y.stride() == x.stride()
         return *with_gradients(with_gradients(y, [x, weight, bias], create_graph=True), [x, weight]), mean, var
 
-    with mt.enable(devices=["cpu"]) as drop_in, support.mi.options(backend="reference"):
+    with mt.enable(devices=["cpu"]) as drop_in, mi.options(backend="reference"):
         results = run(getattr(torch, name))
 
     for result, expected in zip(results, run(torch.native_batch_norm), strict=True):

@@ -15,14 +15,17 @@ import miopen_py as mi
 
 pytestmark = pytest.mark.once
 
-jax = imported("jax")
-jnp, lax, mj = jax.numpy, jax.lax, importlib.import_module("miopen_py.jax")
-IS_ON_GPU = jax.default_backend() != "cpu"
+jax = jnp = lax = mj = None
 
 
 @pytest.fixture(autouse=True)
-def exact_and_quick():
-    with jax.default_matmul_precision("highest"), mi.options(backend="hip" if IS_ON_GPU else "reference"):
+def loaded_exact_and_quick():
+    """Imported only now, so that a run that leaves these tests out has none of JAX's threads."""
+    global jax, jnp, lax, mj
+    jax = imported("jax")
+    jnp, lax, mj = jax.numpy, jax.lax, importlib.import_module("miopen_py.jax")
+    backend = "reference" if jax.default_backend() == "cpu" else "hip"
+    with jax.default_matmul_precision("highest"), mi.options(backend=backend):
         yield
 
 
@@ -87,7 +90,7 @@ SMOOTH = {
     ),
     "conv_transpose": (lambda *a: mj.conv_transpose(*a, stride=2), conv_transpose, [(2, 4, 5), (4, 3, 3)]),
     "softmax": (lambda x: mj.softmax(x, 1), lambda x: jax.nn.softmax(x, 1), [X]),
-    "log_softmax": (lambda x: mj.softmax(x, log=True), jax.nn.log_softmax, [(3, 7)]),
+    "log_softmax": (lambda x: mj.softmax(x, log=True), lambda x: jax.nn.log_softmax(x), [(3, 7)]),
     "avg_pool": (lambda x: mj.avg_pool(x, 2), lambda x: pooled(x, 0.0, lax.add) / 4, [X]),
 }
 CASES = {
@@ -225,7 +228,7 @@ REFUSED = {
     "Leave out `out`": lambda x: mj.softmax(x, out=x),
     "x: expected a JAX or NumPy array": lambda x: mj.softmax([1.0]),
     "backend must be one of": lambda x: mj.softmax(x, backend="cuda"),
-    "max_pool has no second one": twice(lambda x: mj.max_pool(x, 2)),
+    "max_pool has no second one": lambda x: twice(lambda x: mj.max_pool(x, 2))(x),
     "lengths": lambda x: mj.rnn(x[0], [[jnp.ones((3, 6)), jnp.ones((3, 3))]], lengths=[9] * 5),
 }
 
@@ -236,8 +239,10 @@ def test_a_wrong_call_is_refused_while_it_is_traced(message):
         jax.eval_shape(REFUSED[message], *arrays(X))
 
 
-@pytest.mark.skipif(not IS_ON_GPU, reason="needs JAX with a GPU")
+@pytest.mark.hardware
 def test_on_a_gpu_a_warm_call_plans_nothing_and_copies_nothing_to_the_host(monkeypatch):
+    if jax.default_backend() == "cpu":
+        pytest.skip("needs JAX with a GPU")
     ours, theirs, shapes = CASES["conv"]
 
     def late(function):

@@ -12,13 +12,16 @@ import miopen_py as mi
 
 pytestmark = pytest.mark.once
 
-paddle = imported("paddle")
-paddle.disable_signal_handler()
-F, mp = paddle.nn.functional, importlib.import_module("miopen_py.paddle")
+paddle = F = mp = None
 
 
 @pytest.fixture(autouse=True)
-def quick():
+def loaded_and_quick():
+    """Imported only now, since that takes seconds."""
+    global paddle, F, mp
+    paddle = imported("paddle")
+    paddle.disable_signal_handler()
+    F, mp = paddle.nn.functional, importlib.import_module("miopen_py.paddle")
     with mi.options(backend="reference"):
         yield
 
@@ -66,7 +69,7 @@ CASES = {
         [X, (4, 4, 1, 1), X],
     ),
     "softmax": (lambda x: mp.softmax(x, 1), lambda x: F.softmax(x, 1), [X]),
-    "log_softmax": (lambda x: mp.softmax(x, log=True), F.log_softmax, [X]),
+    "log_softmax": (lambda x: mp.softmax(x, log=True), lambda x: F.log_softmax(x), [X]),
     "max_pool": (lambda x: mp.max_pool(x, 2), lambda x: F.max_pool2d(x, 2), [X]),
     "avg_pool": (lambda x: mp.avg_pool(x, 2), lambda x: F.avg_pool2d(x, 2), [X]),
     "activation": (lambda x: mp.activation(x, "elu", alpha=0.5), lambda x: F.elu(x, 0.5), [X]),
@@ -87,7 +90,11 @@ CASES = {
         lambda x, w, b: F.group_norm(x, 2, weight=w, bias=b),
         [X, (4,), (4,)],
     ),
-    "instance_norm": (mp.instance_norm, lambda x, w, b: F.instance_norm(x, weight=w, bias=b), [X, (4,), (4,)]),
+    "instance_norm": (
+        lambda *a: mp.instance_norm(*a),
+        lambda x, w, b: F.instance_norm(x, weight=w, bias=b),
+        [X, (4,), (4,)],
+    ),
     "ctc_loss": (
         lambda x: mp.ctc_loss(mp.softmax(x, log=True), paddle.to_tensor([[1, 2, 2], [3, 1, 0]]), [6, 4], [3, 2]),
         ctc_loss,
@@ -133,6 +140,14 @@ def test_only_some_results_and_operands_may_have_gradients():
     assert_all_close([weight_ih.grad], [flat[:48].reshape([12, 4])])
     assert x.grad is None and weight_hh.grad is None
     assert mp.reduce(weight_ih, "argmax").stop_gradient
+
+
+def test_the_gradient_has_the_lengths_of_the_forward_call():
+    (x,), lengths = tensors((6, 2, 5)), paddle.to_tensor([6, 4])
+    loss = mp.ctc_loss(mp.softmax(x, log=True), [[1, 2, 2], [3, 1, 0]], lengths, [3, 2])
+    lengths[0] = 5
+
+    assert_all_close(with_gradients(loss, [x]), with_gradients(ctc_loss(x), [x]))
 
 
 def test_a_second_derivative():

@@ -42,7 +42,7 @@ class Recorded:
         record, tensors = recorded(self._op, arguments, keywords)
         require_floats(self._op.name, *tensors)
         if torch.is_grad_enabled() and any(tensor is not None and tensor.requires_grad for tensor in tensors):
-            return _Node.apply(record, channels_last, *tensors)
+            return _Node.apply(record.with_integers_read(), channels_last, *tensors)
         return _computed(record, channels_last, tensors)
 
 
