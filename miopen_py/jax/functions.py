@@ -82,7 +82,8 @@ def _compiled(job: Job) -> Callable[..., Any]:
 
     def backward(saved: Any, dys: Sequence[Any]) -> Any:
         kept, values = saved
-        return job.record(values).gradients(kept, wanted, dys, apply, jnp), None
+        found = zip(job.record(values).gradients(kept, wanted, dys, apply, jnp), job.tensors, strict=True)
+        return [dx.astype(tensor.dtype.numpy) if tensor and dx is not None else None for dx, tensor in found], None
 
     run.defvjp(forward, backward)
     return jax.jit(run)  # type: ignore[no-any-return]

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch.nn import functional
 
+from ..errors import UnsupportedError
 from ..family.record import Record
 
 
@@ -36,8 +37,9 @@ def _rms_norm(x: Any, normalized_shape: Any, weight: Any, eps: float | None) -> 
     return [y if weight is None else y * weight]
 
 
-def _group_norm(x: Any, groups: int, weight: Any, bias: Any, eps: float, activation: None = None) -> Any:
-    """PyTorch's own has no second derivative for a bias without a weight."""
+def _group_norm(x: Any, groups: int, weight: Any, bias: Any, eps: float, activation: object = None) -> Any:
+    if activation is not None:
+        raise UnsupportedError("group norm with an activation has no second derivative")
     rows, spread = x.reshape(x.shape[0], groups, -1), (-1, *[1] * (x.ndim - 2))
     y = torch.native_layer_norm(rows, rows.shape[2:], None, None, eps)[0].view(x.shape)
     y = y if weight is None else y * weight.view(spread)
@@ -87,7 +89,7 @@ def _rnn(nonlinearity: str, **arguments: Any) -> Any:
     return _with_one_state(getattr(torch, f"rnn_{nonlinearity}_cell"), **arguments)
 
 
-# The operators of `library` use these, since a layer that `convert` moves must keep its second derivative.
+# `library` uses these too, since a layer that `convert` moves must keep the derivatives that it had.
 FOR_OPERATORS: dict[str, Callable[..., Sequence[Any]]] = {
     "layer_norm": _layer_norm,
     "rms_norm": _rms_norm,

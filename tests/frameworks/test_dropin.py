@@ -72,7 +72,7 @@ def test_the_report_gives_each_ops_calls_who_ran_them_and_why(device):
         F.conv2d(x, weight)
 
     assert " ".join(drop_in.report().split()) == (
-        "miopen_py ran 3 calls, and left 1 to PyTorch. op calls ran on why "
+        "miopen_py ran 3 of 4 calls, and left 1 to PyTorch. op calls ran on why "
         f"conv 3 {plan.backend} ({plan.kernel}) {plan.reason} conv 1 PyTorch the tensor is empty"
     )
 

@@ -180,6 +180,14 @@ def test_the_default_backend_runs_only_the_gradients_that_are_asked_for(dtype, c
     assert decisions[0][2] == support.BACKENDS[0]
 
 
+def test_a_gradient_has_its_operands_dtype():
+    x, bias = arrays(X, (6,), dtype="bfloat16")
+
+    dbias = jax.grad(lambda bias: mj.layer_norm(x, 6, None, bias).astype("float32").sum())(bias)
+
+    assert_all_close(dbias, jnp.full_like(bias, 40), 0)
+
+
 def test_running_statistics_come_back_as_more_results():
     x, scale, bias, mean, var = arrays(X, *[(4,)] * 4)
     before = np.array(mean)

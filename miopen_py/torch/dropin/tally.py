@@ -42,7 +42,7 @@ def table(counts: Counts, devices: Sequence[str]) -> str:
     if not counts:
         return f"miopen_py: no op that it takes was called on {' or '.join(devices)} tensors."
     left = sum(calls for row, calls in counts.items() if row.backend == PYTORCH)
-    lines = [f"miopen_py ran {counts.total() - left:,} calls, and left {left:,} to PyTorch."]
+    lines = [f"miopen_py ran {counts.total() - left:,} of {counts.total():,} calls, and left {left:,} to PyTorch."]
     cells = [("op", "calls", "ran on", "why")]
     for row in sorted(counts, key=lambda row: (row.backend == PYTORCH, row.op, -counts[row])):
         who = f"{row.backend} ({row.kernel})" if row.kernel else row.backend
