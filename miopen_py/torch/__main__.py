@@ -1,6 +1,7 @@
 """`python -m miopen_py.torch app.py ARGS`: run a program with the drop-in on."""
 
 import argparse
+import atexit
 import os
 import runpy
 import sys
@@ -28,10 +29,11 @@ def main() -> None:
     variables = {startup.SWITCH: "1", startup.OPS: given.ops, startup.DEVICES: given.devices}
     os.environ.update({name: value for name, value in variables.items() if value is not None})
     try:
-        startup.from_environment()
+        drop_in = startup.from_environment()
     except OptionError as error:
         parser.error(str(error))
 
+    atexit.register(drop_in._say_if_unused)
     sys.argv = given.command
     if given.is_module:
         runpy.run_module(program, run_name="__main__", alter_sys=True)

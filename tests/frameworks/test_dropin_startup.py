@@ -82,6 +82,13 @@ def test_the_runners_flags_replace_the_variables(app):
 
 
 @pytest.mark.no_gpu
+def test_the_runner_says_so_if_it_had_nothing_to_do(app):
+    done = support.python("-m", "miopen_py.torch", app, check=False)
+
+    assert done.stderr == "miopen_py: no op that it takes was called on cuda tensors in this process.\n"
+
+
+@pytest.mark.no_gpu
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [([], "name a program"), (["missing.py"], "no file 'missing.py'"), (["--ops", "relu", __file__], "no 'relu'")],

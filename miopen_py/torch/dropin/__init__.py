@@ -46,6 +46,10 @@ class DropIn:
     def _counts(self) -> tally.Counts:
         return (tally.snapshot() if self._at_end is None else self._at_end) - self._at_start
 
+    def _say_if_unused(self) -> None:
+        if not self._counts():
+            print(self.report(), file=sys.stderr)
+
     def __enter__(self) -> "DropIn":
         return self
 

@@ -40,7 +40,7 @@ def snapshot() -> Counts:
 
 def table(counts: Counts, devices: Sequence[str]) -> str:
     if not counts:
-        return f"miopen_py: no op that it takes was called on {' or '.join(devices)} tensors."
+        return f"miopen_py: no op that it takes was called on {' or '.join(devices)} tensors in this process."
     left = sum(calls for row, calls in counts.items() if row.backend == PYTORCH)
     lines = [f"miopen_py ran {counts.total() - left:,} of {counts.total():,} calls, and left {left:,} to PyTorch."]
     cells = [("op", "calls", "ran on", "why")]
