@@ -18,6 +18,18 @@ from .view import View
 _as_dtype = functools.cache(as_dtype)
 
 
+def compiled_guard(*tensors: Any) -> Callable[..., bool] | None:
+    """What compiled PyTorch code checks that its inputs are like these with, at a third of the cost of `form`.
+
+    None if this PyTorch has no such thing.
+    """
+    try:
+        same = torch._C._dynamo.guards.TensorGuards(*tensors, dynamic_dims_sizes=None, dynamic_dims_strides=None).check
+        return same if same(*tensors) else None
+    except (AttributeError, RuntimeError, TypeError):
+        return None
+
+
 class Framework(Adapter):
     is_direct = True
 
@@ -47,11 +59,7 @@ class Framework(Adapter):
         return array.shape  # type: ignore[no-any-return]
 
     def matcher(self, array: Any) -> Callable[[Any], int | None]:
-        try:  # what compiled PyTorch code checks its inputs with, at a third of the cost of `form`
-            same = torch._C._dynamo.guards.TensorGuards(array, dynamic_dims_sizes=None, dynamic_dims_strides=None).check
-        except (AttributeError, RuntimeError, TypeError):
-            return super().matcher(array)
-        if not same(array):
+        if (same := compiled_guard(array)) is None:
             return super().matcher(array)
         return lambda other: other.data_ptr() if same(other) else None
 

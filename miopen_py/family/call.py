@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from ..descriptors import TensorDescriptor
 from ..errors import DTypeError, ShapeError
 from ..layouts import MAX_AXES
-from .operation import COMMON_KEYWORDS, Nesting, Operand, Operation, flatten, nested, operation_of
+from .operation import COMMON_KEYWORDS, Nesting, Operand, Operation, flatten, operation_of
 from .problem import Problem, Tensors
 
 MAX_RANK = 32
@@ -152,8 +152,7 @@ class Call:
         return self if tuple(scalars) == self.scalars else replace(self, scalars=tuple(scalars))
 
     def by_operand(self, items: Sequence[Any]) -> dict[str, Any]:
-        """One item for each tensor, as the op takes its arrays: by name, and in their lists."""
-        return {operand.name: item for operand, item in zip(self.op.operands, nested(items, self.nesting), strict=True)}
+        return self.op.by_operand(items, self.nesting)
 
     def keywords(self, arrays: Sequence[Any]) -> dict[str, Any]:
         """What makes this call on these arrays, of which there is one for each tensor."""

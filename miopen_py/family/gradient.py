@@ -7,6 +7,16 @@ from typing import Any, NamedTuple
 from .operation import Operation
 
 
+class ArrayNamespace:
+    """A framework under the names of the array API standard. `renamed` has the few that are not its own."""
+
+    def __init__(self, framework: object, **renamed: object) -> None:
+        vars(self).update(renamed, _framework=framework)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._framework, name)
+
+
 class Step(NamedTuple):
     """What a framework knows of one call when it takes the derivative. Arrays are the framework's own."""
 

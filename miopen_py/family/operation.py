@@ -131,6 +131,19 @@ class Operation:
         return inspect.signature(self.function)
 
     @cached_property
+    def arguments(self) -> dict[str, inspect.Parameter]:
+        """All but `out`, `backend` and `stream`."""
+        return {name: p for name, p in self.signature.parameters.items() if name not in COMMON_KEYWORDS}
+
+    @cached_property
+    def defaults(self) -> dict[str, Any]:
+        return {name: p.default for name, p in self.arguments.items() if p.default is not p.empty}
+
+    def by_operand(self, items: Iterable[Any], nesting: Nesting) -> dict[str, Any]:
+        """One item for each array, as the op takes its arrays: by name, and in their lists. `items` may go on."""
+        return {operand.name: item for operand, item in zip(self.operands, nested(items, nesting), strict=True)}
+
+    @cached_property
     def parameters(self) -> list[inspect.Parameter]:
         others = {*(operand.name for operand in self.operands), *(s.name for s in self.scalars), *COMMON_KEYWORDS}
         return [parameter for parameter in self.signature.parameters.values() if parameter.name not in others]

@@ -1,13 +1,12 @@
 """One call of an op as a framework's autograd wants it: a flat list of arrays, and all the rest apart."""
 
-import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from .. import settings
 from ..errors import UnsupportedError
 from .gradient import Gradient, Step, gradient_of
-from .operation import COMMON_KEYWORDS, Nesting, Operation, flatten, nested
+from .operation import COMMON_KEYWORDS, Nesting, Operation, flatten
 
 
 class Record(NamedTuple):
@@ -17,8 +16,7 @@ class Record(NamedTuple):
     shapes: Sequence[Any]  # of each array; None for an absent one
 
     def by_operand(self, items: Iterable[Any]) -> dict[str, Any]:
-        """`items` has one for each array, and may go on."""
-        return {operand.name: item for operand, item in zip(self.op.operands, nested(items, self.nesting), strict=True)}
+        return self.op.by_operand(items, self.nesting)
 
     def keywords(self, arrays: Iterable[Any]) -> dict[str, Any]:
         return {**self.by_operand(arrays), **self.parameters}
@@ -72,8 +70,7 @@ class Record(NamedTuple):
 
 def recorded(op: Operation, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> tuple[Record, tuple[Any, ...]]:
     """The record of a call that has no `out`, `backend` or `stream`, and its arrays. Lists of lists become one list."""
-    names, defaults = _signature(op)
-    given = {**defaults, **dict(zip(names, arguments, strict=False)), **keywords}
+    given = {**op.defaults, **dict(zip(op.arguments, arguments, strict=False)), **keywords}
     items = [given.pop(operand.name) for operand in op.operands]
     for index, operand in enumerate(op.operands):
         if operand.is_list and isinstance(items[index], list | tuple):
@@ -99,10 +96,3 @@ def recorded_call(
 
 def _as_list(item: Any) -> Sequence[Any]:
     return item if isinstance(item, list | tuple) else [item]
-
-
-@functools.cache
-def _signature(op: Operation) -> tuple[list[str], dict[str, Any]]:
-    """The parameters' names, and their defaults."""
-    parameters = [p for p in op.signature.parameters.values() if p.name not in COMMON_KEYWORDS]
-    return [p.name for p in parameters], {p.name: p.default for p in parameters if p.default is not p.empty}

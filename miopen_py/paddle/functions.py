@@ -2,8 +2,8 @@
 
 # mypy: allow-subclassing-any
 
+import dataclasses
 import functools
-import types
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,19 +12,11 @@ import paddle
 from .. import settings
 from ..engine.bind import error_context
 from ..errors import DTypeError, UnsupportedError
-from ..family.gradient import gradient_of
+from ..family.gradient import ArrayNamespace, gradient_of
 from ..family.operation import operation_of
 from ..family.record import Record, recorded_call
 
-
-class _ArrayNamespace(types.SimpleNamespace):
-    """Paddle under the names of the array API standard, which are nearly all its own."""
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(paddle, name)
-
-
-_XP = _ArrayNamespace(astype=paddle.cast, sum=lambda x, axis, keepdims: paddle.sum(x, axis, keepdim=keepdims))
+_XP = ArrayNamespace(paddle, astype=paddle.cast, sum=lambda x, axis, keepdims: paddle.sum(x, axis, keepdim=keepdims))
 
 
 def _outside_graphs(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -53,7 +45,7 @@ def function_for(function: Callable[..., Any]) -> Callable[..., Any]:
             record = record.with_integers_read()
         wanted = [tensor is not None and not tensor.stop_gradient for tensor in tensors]
         if paddle.is_grad_enabled() and any(wanted):
-            return _Node.apply(_Taken(record, tensors, wanted, options), *(t for t in tensors if t is not None))
+            return _Node.apply(_Taken(record, wanted, options), *(t for t in tensors if t is not None))
         with settings.using(options):
             return function(**record.keywords(tensors))
 
@@ -72,14 +64,17 @@ def _require_tensors(record: Record, tensors: Sequence[Any]) -> None:
             raise DTypeError(f"{name}: expected a Paddle tensor, not {type(tensor).__name__}")
 
 
+@dataclasses.dataclass
 class _Taken:
     """A call that needs a gradient. It is no tuple, which Paddle would search for tensors."""
 
-    def __init__(
-        self, record: Record, tensors: Sequence[Any], wanted: Sequence[bool], options: settings.Options
-    ) -> None:
-        self.record, self.wanted, self.options = record, wanted, options
-        self.is_present = [tensor is not None for tensor in tensors]
+    record: Record
+    wanted: Sequence[bool]
+    options: settings.Options
+
+    @property
+    def is_present(self) -> list[bool]:
+        return [shape is not None for shape in self.record.shapes]
 
 
 class _Node(paddle.autograd.PyLayer):

@@ -1,25 +1,16 @@
 """`torch.nn.functional`'s conventions for arguments. `torch.compile` traces all of this."""
 
-import types
 from typing import Any
 
 import torch
 from torch.autograd.forward_ad import unpack_dual
 
 from ..errors import DTypeError, ShapeError, UnsupportedError
+from ..family.gradient import ArrayNamespace
 
 FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
-
-
-class _ArrayNamespace(types.SimpleNamespace):
-    """PyTorch under the names of the array API standard, which are nearly all its own."""
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(torch, name)
-
-
-XP = _ArrayNamespace(astype=torch.Tensor.to)
+XP = ArrayNamespace(torch, astype=torch.Tensor.to)
 
 
 def require_floats(name: str, first: Any, *others: Any) -> None:

@@ -15,13 +15,16 @@ from .normalization import batch_norm
 _layer, _rms = operator_for(ops.layer_norm), operator_for(ops.rms_norm)
 _group, _instance = operator_for(ops.group_norm), operator_for(ops.instance_norm)
 
-_AUTOCAST_WIDENS_RMS_NORM = torch.ops.aten.rms_norm.default.has_kernel_for_dispatch_key(torch.DispatchKey.AutocastCUDA)
+_WIDENED_BY_AUTOCAST = {  # on a GPU. It depends on PyTorch's version.
+    name: getattr(torch.ops.aten, name).default.has_kernel_for_dispatch_key(torch.DispatchKey.AutocastCUDA)
+    for name in ("layer_norm", "rms_norm", "group_norm")
+}
 
 
 def _operands(name: str, input: Any, *parameters: Any) -> list[Any]:
     """In float32 where PyTorch's autocast would make them so."""
     require_floats(name, input, *parameters)
-    is_cast = autocasting(input, "cuda") and (name != "rms_norm" or _AUTOCAST_WIDENS_RMS_NORM)
+    is_cast = autocasting(input, "cuda") and _WIDENED_BY_AUTOCAST[name]
     return [tensor.float() if is_cast and tensor is not None else tensor for tensor in (input, *parameters)]
 
 

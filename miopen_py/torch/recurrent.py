@@ -8,6 +8,7 @@ from torch.nn.utils import rnn
 
 from ..errors import ShapeError
 from ..ops import recurrent as ops
+from .arguments import autocasting
 from .library import operator_for
 
 _lstm, _gru, _rnn = operator_for(ops.lstm), operator_for(ops.gru), operator_for(ops.rnn)
@@ -15,7 +16,7 @@ _lstm, _gru, _rnn = operator_for(ops.lstm), operator_for(ops.gru), operator_for(
 
 def autocast_to(x: Any) -> Any:
     """The dtype that autocast gives a GPU's recurrent layers, or None. MIOpen and cuDNN always get float16."""
-    if not (x.is_cuda and torch.is_autocast_enabled("cuda")) or x.dtype == torch.float64:
+    if not autocasting(x, "cuda"):
         return None
     has_library = torch.backends.cudnn.enabled and not (torch.version.hip and x.dtype == torch.bfloat16)
     return torch.float16 if has_library else torch.get_autocast_dtype("cuda")

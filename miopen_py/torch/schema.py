@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import torch
 
 from ..family import Operand, Operation, Padding, PerAxis
-from ..family.operation import COMMON_KEYWORDS
 
 
 def _same(value: Any) -> Any:
@@ -72,7 +71,7 @@ def _codec_of(operand: Operand) -> Codec:
 
 class Schema:
     def __init__(self, op: Operation) -> None:
-        parameters = [p for p in op.signature.parameters.values() if p.name not in COMMON_KEYWORDS]
+        parameters = list(op.arguments.values())
         operands = {operand.name: _codec_of(operand) for operand in op.operands}
         operands |= dict.fromkeys(op.integers, Codec("Tensor?", _as_tensor))
         self._op_name = op.name
@@ -80,7 +79,7 @@ class Schema:
         self.scalars = [scalar.name for scalar in op.scalars]
         self._lists = [operand.name for operand in op.operands if operand.is_list]
         self._rest = next((p.name for p in parameters if p.kind is p.VAR_KEYWORD), None)
-        self._defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
+        self._defaults = op.defaults
         self._codecs = [operands.get(p.name) or CODECS.get(p.annotation, LITERAL) for p in parameters]
         if self._rest:
             self._codecs[-1] = LITERAL

@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 import torch
 from torch import _C
 
+from ...arrays.torch import compiled_guard
 from ..arguments import is_channels_last, wants_determinism
 
 Kernel = Callable[..., Any]  # kernel(dispatch keys, *arguments)
@@ -57,12 +58,8 @@ def flags() -> tuple[bool, ...]:
 
 def tensor_guard(tensors: Sequence[Any]) -> Callable[..., bool]:
     """What tells whether other arguments are tensors with the same shapes, strides, dtypes and devices."""
-    try:
-        check = _C._dynamo.guards.TensorGuards(*tensors, dynamic_dims_sizes=None, dynamic_dims_strides=None).check
-        if check(*tensors):
-            return check  # type: ignore[no-any-return]
-    except (AttributeError, RuntimeError, TypeError):
-        pass
+    if check := compiled_guard(*tensors):
+        return check
 
     def forms(*items: Any) -> list[Any]:
         return [isinstance(t, torch.Tensor) and (t.shape, t.stride(), t.dtype, t.device) for t in items]

@@ -5,8 +5,10 @@ import textwrap
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from ...debug import text
+
 PYTORCH = "PyTorch"  # in a backend's place
-WIDTH = 120
+REASON_WIDTH = 60
 
 
 class Row(NamedTuple):
@@ -42,14 +44,9 @@ def table(counts: Counts, devices: Sequence[str]) -> str:
     if not counts:
         return f"miopen_py: no op that it takes was called on {' or '.join(devices)} tensors in this process."
     left = sum(calls for row, calls in counts.items() if row.backend == PYTORCH)
-    lines = [f"miopen_py ran {counts.total() - left:,} of {counts.total():,} calls, and left {left:,} to PyTorch."]
     cells = [("op", "calls", "ran on", "why")]
     for row in sorted(counts, key=lambda row: (row.backend == PYTORCH, row.op, -counts[row])):
         who = f"{row.backend} ({row.kernel})" if row.kernel else row.backend
-        cells.append((row.op, f"{counts[row]:,}", who, row.reason))
-    op_width, calls_width, who_width = (max(len(line[column]) for line in cells) for column in range(3))
-    for op, calls, who, why in cells:
-        start = f"  {op:{op_width}}  {calls:>{calls_width}}  {who:{who_width}}  "
-        width = max(WIDTH, len(start) + 40)
-        lines.append(textwrap.fill(why, width, initial_indent=start, subsequent_indent=" " * len(start)))
-    return "\n".join(lines)
+        cells.append((row.op, f"{counts[row]:,}", who, textwrap.fill(row.reason, REASON_WIDTH)))
+    verdict = f"miopen_py ran {counts.total() - left:,} of {counts.total():,} calls, and left {left:,} to PyTorch."
+    return f"{verdict}\n{text.indented(text.table(cells, right=[1]))}"
