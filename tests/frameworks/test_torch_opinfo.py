@@ -88,7 +88,7 @@ def test_samples_give_pytorchs_results_and_gradients(infos, name, device, dtype,
 def test_samples_give_the_same_under_the_drop_in(infos, name, device, dtype, backend, most):
     samples = [sample for info in infos[name] for sample in info.sample_inputs(device, dtype, requires_grad=True)]
     samples, function = [sample for sample in samples if not sample.kwargs.get("return_indices")], getattr(F, name)
-    taken = 0
+    backends = set()
 
     for sample in some(samples, most):
         with mi.options(backend=backend), mt.enable(ops="all", devices=[device]) as drop_in:
@@ -97,8 +97,8 @@ def test_samples_give_the_same_under_the_drop_in(infos, name, device, dtype, bac
         assert results[0].dtype == before.dtype and lies_like(results[0], before)
         assert_all_close(results, evaluate(function, sample, wide), dtype)
         assert not left(drop_in) or not sample.input.numel(), drop_in.report()
-        taken += bool(ran(drop_in))
-    assert taken
+        backends = backends.union(*ran(drop_in).values())
+    assert backends and backends <= ({"miopen", "hip"} if backend == "auto" else {backend})
 
 
 def lies_like(result, expected):
