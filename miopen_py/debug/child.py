@@ -1,18 +1,21 @@
-"""Does a list of jobs in a child process, so that a crash in native code costs one job.
+"""Does a list of jobs in a child process, so that a crash or a hang in native code costs one job.
 
-The child is a fork, which keeps whatever loader and libraries this process was started with. A GPU driver does not
-survive a fork, so the parent must never touch the GPU.
+On Linux the child is a fork. A GPU driver does not survive one, so the parent must never touch the GPU. Elsewhere it is
+a new Python, which inherits no options, and the work and the jobs are pickled for it.
 """
 
 import multiprocessing
+import multiprocessing.connection
 import os
 import signal
 import sys
+import warnings
 from collections.abc import Callable, Iterator, Sequence
-from multiprocessing.connection import Connection
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
+from .. import system
 from ..errors import Error
+from .text import plain_warning
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -22,49 +25,61 @@ class Failure(NamedTuple):
     cause: str
 
 
-def each(work: Callable[[Job], Result], jobs: Sequence[Job]) -> Iterator[Result | Failure]:
-    """`work(job)` for each job, in order. After a failure a new child takes over, since a GPU's faults are sticky."""
-    context, done = multiprocessing.get_context("fork"), 0
+def each(
+    work: Callable[[Job], Result], jobs: Sequence[Job], timeout: float | None = None
+) -> Iterator[Result | Failure]:
+    """`work(job)` for each job, in order. A job that takes over `timeout` seconds is stopped, and fails.
+
+    After a failure a new child takes over, since a GPU's faults are sticky.
+    """
+    context: Any = multiprocessing.get_context(system.START_METHOD)
+    done = 0
     while done < len(jobs):
         reader, writer = context.Pipe(duplex=False)
-        child = context.Process(target=_serve, args=(work, jobs[done:], reader, writer))
+        child = context.Process(target=_serve, args=(work, jobs[done:], writer))
         child.start()
         writer.close()
         try:
+            not_started = _receive(reader, child, timeout=None)  # the time that it takes to start is no job's
             result = None
             while done < len(jobs) and not isinstance(result, Failure):
-                try:
-                    result = reader.recv()
-                except EOFError:
-                    child.join()
-                    result = Failure(_death(child.exitcode or 0))
+                result = not_started or _receive(reader, child, timeout)
                 done += 1
                 yield result
-            child.join()
+            child.join(timeout)
         finally:
             child.kill()
             child.join()
             reader.close()
 
 
-def _serve(work: Callable[[Job], object], jobs: Sequence[Job], reader: Connection, writer: Connection) -> None:
-    reader.close()
+def _receive(reader: Any, child: Any, timeout: float | None) -> Any:
+    """The child's next message, or the Failure that says why there is none."""
+    if not multiprocessing.connection.wait([reader], timeout):
+        child.kill()
+        return Failure(f"it took over {timeout:g} s, and was stopped")
+    try:
+        return reader.recv()
+    except (EOFError, OSError):
+        child.join()
+    if name := system.crash_name(child.exitcode):
+        return Failure(f"the process crashed with {name}")
+    return Failure(f"the process crashed: it exited with status {child.exitcode}")
+
+
+def _serve(work: Callable[[Job], object], jobs: Sequence[Job], writer: Any) -> None:
+    system.end_with_parent()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent hears it too, and ends us
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     os.dup2(2, 1)  # what libraries print must stay out of the report
+    warnings.formatwarning = plain_warning
+    writer.send(None)  # it has started
     for job in jobs:
         try:
             writer.send(work(job))
         except Error as error:
-            return writer.send(Failure(str(error)))
+            writer.send(Failure(str(error)))
+            return
         except Exception as error:
             sys.excepthook(type(error), error, error.__traceback__)
-            return writer.send(Failure(f"{type(error).__name__}: {error}"))
-
-
-def _death(status: int) -> str:
-    if status >= 0:
-        return f"the process crashed: it exited with status {status}"
-    hint = "; the system does that when memory runs out" if status == -signal.SIGKILL else ""
-    name = next((known.name for known in signal.Signals if known == -status), f"signal {-status}")
-    return f"the process crashed with {name} ({signal.strsignal(-status)}){hint}"
+            writer.send(Failure(f"{type(error).__name__}: {error}"))
+            return

@@ -4,20 +4,19 @@ import argparse
 import io
 import json
 import os
-import signal
 import sys
 import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from .. import settings
+from .. import settings, system
 from ..errors import Error
 from ..family.text import printable
 from ..version import __version__
 from . import check, child, doctor, logs, verbs
 from .report import findings_text
 from .tally import Tally
-from .text import counted
+from .text import counted, plain_warning
 
 EXAMPLES = {
     "doctor": ["doctor", "doctor --check > report.txt"],
@@ -35,6 +34,7 @@ PURPOSES = {
     "run": "time those problems on seeded data, and check them",
     "tune": "time every kernel for those problems, and save the winners in the tuning file",
 }
+INTERRUPTED, BROKEN_PIPE = 130, 141  # the exit statuses that a shell gives for those signals
 STATUSES = "exit status: 0 if all went well, 1 if a line, a problem or a check failed, 2 for wrong usage"
 
 
@@ -98,25 +98,29 @@ def main(arguments: Sequence[str] | None = None) -> int:
         parser.error(f"{given.verb} takes either one MIOpenDriver command or --file LOG")
     if len(command) == 1 and os.path.isfile(command[0]):
         parser.error(f"{printable(command[0])} is a file: pass it as --file LOG")
-    warnings.formatwarning = lambda message, *_, **__: f"{message}\n"  # a line of our source would tell a user nothing
+    warnings.formatwarning = plain_warning
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         status = int(not (_doctor(given.check) if given.verb == "doctor" else _on_problems(given, command)))
         sys.stdout.flush()
         return status
-    except BrokenPipeError:  # as under `| head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-        return 128 + signal.SIGPIPE
     except KeyboardInterrupt:
-        return 128 + signal.SIGINT
+        return INTERRUPTED
     except (Error, OSError) as error:
+        if system.is_broken_pipe(error):  # as under `| head`
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+            return BROKEN_PIPE
         print(f"miopen-py: {error}", file=sys.stderr)
         return 2
 
 
+def _diagnose(job: None) -> doctor.Diagnosis:
+    return doctor.diagnose()
+
+
 def _doctor(checking: bool) -> bool:
-    (found,) = child.each(lambda _: doctor.diagnose(), [None])
+    (found,) = child.each(_diagnose, [None])
     if isinstance(found, child.Failure):
         print(f"Loading the GPU's libraries failed: {found.cause}")
         return False

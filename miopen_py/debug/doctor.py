@@ -1,15 +1,13 @@
 """What this machine has: libraries, devices, and the folders that MIOpen and we write to."""
 
 import contextlib
-import fcntl
 import importlib.metadata
 import os
 import platform
-import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-from .. import settings
+from .. import settings, system
 from ..engine import tuning, verdicts
 from ..errors import Error, LibraryNotFoundError
 from ..family.text import printable
@@ -19,7 +17,7 @@ from ..version import __version__
 from .text import amount, indented, table
 
 PACKAGES = ("numpy", "cffi", "ml_dtypes", "hip-python", "cuda-bindings")
-VARIABLES = ("MIOPEN_", "ROCM_PATH", "ROCM_HOME", "HSA_OVERRIDE_", "HIP_VISIBLE_", "ROCR_VISIBLE_", "CUDA_VISIBLE_")
+VARIABLES = ("MIOPEN_", *system.ROOT_VARIABLES, "HSA_OVERRIDE_", "HIP_VISIBLE_", "ROCR_VISIBLE_", "CUDA_VISIBLE_")
 
 Row = tuple[str, str]
 
@@ -110,8 +108,8 @@ def _folders(faults: list[str]) -> list[tuple[str, ...]]:
         "our kernel cache": (files.cache_folder(), "MIOPEN_PY_CACHE_DIR"),
         "our tuning file": (tuning.path(), "MIOPEN_PY_TUNING_FILE"),
         "our verdict file": (verdicts.FILE.path(), "MIOPEN_PY_VERDICT_FILE"),
-        "MIOpen's user database": miopens("MIOPEN_USER_DB_PATH", "~/.config/miopen"),
-        "MIOpen's kernel cache": miopens("MIOPEN_CUSTOM_CACHE_DIR", "~/.cache/miopen"),
+        "MIOpen's user database": miopens("MIOPEN_USER_DB_PATH", system.MIOPEN_DATABASE_FOLDER),
+        "MIOpen's kernel cache": miopens("MIOPEN_CUSTOM_CACHE_DIR", system.MIOPEN_CACHE_FOLDER),
     }
     rows: list[tuple[str, ...]] = []
     for name, (path, variable) in places.items():
@@ -123,14 +121,10 @@ def _folders(faults: list[str]) -> list[tuple[str, ...]]:
 
 
 def _trouble(path: Path, is_file: bool) -> str | None:
-    """Write, lock and flush a file, as a database would, in the folder or where it would be made. Leaves nothing."""
+    """What keeps us from writing in the folder, or where it would be made."""
     try:
         folder = path.parent if is_file else path
-        existing = next(place for place in (folder, *folder.absolute().parents) if os.path.lexists(place))
-        with tempfile.NamedTemporaryFile(dir=existing, buffering=0) as probe:
-            fcntl.lockf(probe, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            probe.write(bytes(4096))
-            os.fsync(probe.fileno())
+        _probe(next((place for place in (folder, *folder.absolute().parents) if os.path.lexists(place)), folder))
         # Files that another user left, as after a run as root in a container.
         for file in [path] if is_file else [*path.glob("*.u*db*"), *path.glob("*/*.ukdb")]:
             if file.exists():
@@ -140,3 +134,16 @@ def _trouble(path: Path, is_file: bool) -> str | None:
     except OSError as error:
         return error.strerror
     return None
+
+
+def _probe(folder: Path) -> None:
+    """Write, lock and flush a file, as a database would. Leaves nothing."""
+    path = folder / f".probe-{os.urandom(8).hex()}"  # on Windows, `tempfile` tries without end in a forbidden folder
+    try:
+        with path.open("xb", buffering=0) as probe:
+            system.try_database_lock(probe)
+            probe.write(bytes(4096))
+            os.fsync(probe.fileno())
+    finally:
+        with contextlib.suppress(OSError):
+            path.unlink()

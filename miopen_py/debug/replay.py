@@ -1,14 +1,10 @@
 """Runs a call on seeded data: times it, checks it, or tunes it."""
 
-import contextlib
-import os
-import re
 import time
 from collections.abc import Callable, Collection, Iterator
-from pathlib import Path
 from typing import Any, NamedTuple
 
-from .. import settings
+from .. import settings, system
 from ..arrays import DeviceArray, asarray
 from ..arrays.view import Array
 from ..engine import cache, candidates, reference, tuning
@@ -159,19 +155,8 @@ def _require_room(problem: Problem, device: Device, on_host: int) -> None:
                 f"too large for memory: its tensors take {amount(needed, 'B')}, and {device} has "
                 f"{amount(free, 'B')} free; try a smaller batch (-n)"
             )
-    if on_host > (free := _free_on_host()):
+    if on_host > (free := system.free_memory()):
         raise OutOfMemoryError(
             f"too large for memory: its data and the reference, if that runs, take {amount(on_host, 'B')} on the "
             f"host, which has {amount(free, 'B')} free; try a smaller batch (-n)"
         )
-
-
-def _free_on_host() -> int:
-    """Asked beforehand, since Linux grants any allocation and then kills the process that fills it."""
-    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
-    with contextlib.suppress(OSError, IndexError):
-        limits.append(1024 * int(re.findall(r"MemAvailable: +(\d+)", Path("/proc/meminfo").read_text())[0]))
-    for container in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
-        with contextlib.suppress(OSError, ValueError):
-            limits.append(int(Path(container).read_text()))
-    return min(limits)

@@ -39,6 +39,11 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def plain_warning(message: object, *place: object, **line: object) -> str:
+    """For `warnings.formatwarning`. A line of our source would tell the command's user nothing."""
+    return f"{message}\n"
+
+
 def progress(items: Iterable[Item], total: int) -> Iterator[Item]:
     """Shows a bar on stderr while the next item is awaited, if that is a terminal and the list is long."""
     if total < 4 or not sys.stderr.isatty():

@@ -1,5 +1,6 @@
 """What `explain`, `run` and `tune` do with a log's problems, and print. Each returns whether all went well."""
 
+import functools
 import json
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -68,18 +69,27 @@ def explain(entries: Sequence[Entry], backend: str, as_json: bool) -> bool:
 
 
 def run(entries: Sequence[Entry], backend: str, verify: bool, as_json: bool) -> bool:
-    return _replayed(entries, lambda call: replay.runs(call, backend, verify), as_json, with_reasons=backend == "auto")
+    work = functools.partial(replay.runs, backend=backend, verify=verify)
+    return _replayed(entries, work, as_json, with_reasons=backend == "auto")
 
 
 def tune(entries: Sequence[Entry], backend: str, as_json: bool) -> bool:
-    well = _replayed(entries, lambda call: [replay.tune(call, backend)], as_json, with_reasons=True)
+    well = _replayed(entries, functools.partial(_tuned, backend=backend), as_json, with_reasons=True)
     if not as_json and tuning.path().exists():
         print(f"The tuning file is {tuning.path()}")
     return well
 
 
+def _tuned(call: Call, backend: str) -> list[Run]:
+    return [replay.tune(call, backend)]
+
+
+def _each_call(work: Callable[[Call], list[Run]], calls: Sequence[Call]) -> list[list[Run]]:
+    return [work(call) for call in calls]
+
+
 def _replayed(entries: Sequence[Entry], work: Callable[[Call], list[Run]], as_json: bool, with_reasons: bool) -> bool:
-    outcomes = child.each(lambda entry: [work(call) for call in entry.workload.calls], entries)
+    outcomes = child.each(functools.partial(_each_call, work), [entry.workload.calls for entry in entries])
     rows, failed, alone = [], 0, len(entries) == 1
     for outcome, entry in zip(progress(outcomes, len(entries)), entries, strict=True):
         if isinstance(outcome, child.Failure):

@@ -80,6 +80,10 @@ class Call:
     parameters: tuple[Any, ...]
     scalars: tuple[Any, ...]
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """It is pickled without what it has cached."""
+        return Call, (self.op, self.tensors, self.nesting, self.parameters, self.scalars)
+
     @cached_property
     def names(self) -> list[str]:
         """Of each tensor."""

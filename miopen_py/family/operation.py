@@ -117,6 +117,10 @@ class Operation:
     shapes: Callable[..., Sequence[Shaped]] | None = None
     family: "Family" = field(init=False, repr=False)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """There is one for each function, so it is pickled as that function's name."""
+        return operation_of, (self.function,)
+
     @property
     def name(self) -> str:
         return self.function.__name__
