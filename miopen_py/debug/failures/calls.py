@@ -1,0 +1,203 @@
+"""Failures of the search for a solver, and arguments and settings that MIOpen refuses."""
+
+from .entry import DROP_IN, GITHUB, MIOPEN_SOURCE, Failure
+
+_CHECK_DESCRIPTORS = "`mi.explain` with `descriptors=` compares each descriptor with its array."
+
+NO_CONVOLUTION_SOLVER = Failure(
+    "no-convolution-solver",
+    "fatal",
+    [
+        "No suitable algorithm was found",
+        "Requested convolution is not supported or Immediate mode Fallback",
+        "*Convolution cannot be executed due to incorrect params",
+    ],
+    "None of MIOpen's solvers applied to this convolution",
+    "Unset the variables that turn solvers off: MIOPEN_DEBUG_FIND_ONLY_SOLVER, and each MIOPEN_DEBUG_CONV_* that is 0, "
+    "such as MIOPEN_DEBUG_CONV_DIRECT or MIOPEN_DEBUG_CONV_GEMM. If none is set, try "
+    f"MIOPEN_DEBUG_CONV_DIRECT_NAIVE_CONV_FWD=1. {DROP_IN}",
+    GITHUB + "ROCm/TheRock/issues/724",
+)
+STATUS_ALONE = Failure(
+    "status-alone",
+    "fatal",
+    ["miopenStatus{status}"],
+    "A call to MIOpen failed with miopenStatus{status}. MIOpen's own line, which names the cause, is not in this log",
+    "Look above the traceback for a line that starts with `MIOpen Error:`. MIOpen writes it to stderr, which an app's "
+    "log file or a notebook may not show. Run `python app.py > app.log 2>&1` with MIOPEN_ENABLE_LOGGING_CMD=1.",
+    MIOPEN_SOURCE + "include/miopen/errors.hpp",
+    origin="other",
+)
+
+FAILURES = [
+    Failure(
+        "workspace-warning",
+        "slow",
+        ["*Solver <{solver}>, workspace required: {needed}, provided ptr: *size: {given}"],
+        "MIOpen skipped the solver {solver}, which needs {needed} bytes of workspace and was given {given}. "
+        "This warning is no failure: another solver is used, which may be slower",
+        "To let that solver compete, give the call a workspace of {needed} bytes.",
+        GITHUB + "ROCm/TheRock/issues/5105",
+        code="solver-skipped",
+    ),
+    Failure(
+        "workspace-too-small",
+        "fatal",
+        [
+            "Not enough workspace",
+            "Workspace is required",
+            "The workspace size allocated is not enough",
+            "*requires at least {bytes} workspace",
+        ],
+        "The caller gave a smaller workspace than the chosen solver needs",
+        "Ask MIOpen for the workspace size of this problem and solver, and pass a buffer of that size.",
+        MIOPEN_SOURCE + "solver/conv/gemm.cpp",
+    ),
+    Failure(
+        "invalid-elapsed-time",
+        "slow",
+        ["Invalid elapsed time detected"],
+        "A solver's timing was dropped, because HIP measured zero or less. The search may repeat in later calls",
+        "MIOPEN_FIND_MODE=FAST chooses a solver without timing it.",
+        GITHUB + "ROCm/TheRock/issues/7958",
+    ),
+    Failure(
+        "tuning",
+        "slow",
+        ["*Searching the best solution "],
+        "MIOpen is tuning a solver, which can take minutes for each shape. It saves the result",
+        "Unless you want this, unset MIOPEN_FIND_ENFORCE, and set `torch.backends.cudnn.benchmark = False`.",
+        MIOPEN_SOURCE + "include/miopen/generic_search.hpp",
+    ),
+    NO_CONVOLUTION_SOLVER,
+    Failure(
+        "no-solver",
+        "fatal",
+        ["No solver found"],
+        "MIOpen has no kernel for this op with these types, layouts and sizes",
+        f"Try float32, and contiguous tensors. {DROP_IN}",
+        MIOPEN_SOURCE + "include/miopen/find_solution.hpp",
+    ),
+    Failure(
+        "find-not-run",
+        "fatal",
+        ["No invoker was registered for convolution"],
+        "A convolution was run on a handle that has no result of Find for this problem and algorithm",
+        f"Call miopenFindConvolution*Algorithm on the same handle first, in each process and thread. {DROP_IN}",
+        GITHUB + "apache/tvm/pull/16178",
+    ),
+    Failure(
+        "wrong-solution-id",
+        "fatal",
+        ["The supplied solution id: ", "invalid solution id = ", "solver_id = "],
+        "The caller named a solver that does not exist, or that does not apply to this problem",
+        "Take the id from miopenConvolution*GetSolution for the same problem.",
+        MIOPEN_SOURCE + "ocl/convolutionocl.cpp",
+    ),
+    Failure(
+        "null-buffer",
+        "fatal",
+        ["Buffers cannot be NULL", "One of the convolution tensors is null"],
+        "The caller passed a null buffer for one of the convolution's tensors",
+        "Check the caller's allocations: one may have failed for lack of GPU memory, or a tensor may be empty.",
+        MIOPEN_SOURCE + "ocl/convolutionocl.cpp",
+    ),
+    Failure(
+        "null-argument",
+        "fatal",
+        ["Dereferencing nullptr", "Passing nullptr", "{argument} cannot be nullptr"],
+        "The caller passed a null handle, descriptor or result pointer",
+        "Check the status of each miopenCreate* call. MIOPEN_ENABLE_LOGGING=1 prints the arguments of every call.",
+        MIOPEN_SOURCE + "include/miopen/errors.hpp",
+    ),
+    Failure(
+        "bad-length",
+        "fatal",
+        ["Lengths must be > 0", "Strides must be > 0", "Invalid length. ", "Invalid strides. "],
+        "A length or a stride was zero or negative. The tensor is empty or broadcast, or a size passed 32 bits, as it "
+        "can inside a large LSTM",
+        f"Do not pass empty or broadcast tensors. For a large one, use a smaller batch or shorter sequences. {DROP_IN}",
+        GITHUB + "ROCm/MIOpen/issues/2340",
+    ),
+    Failure(
+        "channel-mismatch",
+        "fatal",
+        ["Channels do not match for the filter", "Invalid filter channel number", "Invalid group number"],
+        "The channels of the input, the channels of the weights and the group count do not agree",
+        "Give the weights the shape (K, C/groups, ...), and set the group count after the descriptor's Init call.",
+        MIOPEN_SOURCE + "convolution.cpp",
+    ),
+    Failure(
+        "type-mismatch",
+        "fatal",
+        ["Types do not match for the filter", "input/output tensor data types do not match"],
+        "The convolution's tensors have different data types",
+        f"Convert them to one type. {_CHECK_DESCRIPTORS}",
+        MIOPEN_SOURCE + "convolution.cpp",
+    ),
+    Failure(
+        "convolution-parameters",
+        "fatal",
+        ["Invalid parameters, check usage", "Output shape doesn't match due to invalid output padding"],
+        "The convolution's padding, stride, dilation or output padding is out of MIOpen's range",
+        "Use a padding of 0 or more, a stride and a dilation of 1 or more, and an output padding below the stride.",
+        MIOPEN_SOURCE + "convolution.cpp",
+    ),
+    Failure(
+        "scaling",
+        "fatal",
+        ["Only alpha=1 and beta=0 is supported"],
+        "The caller asked this op to scale or to accumulate its result, which MIOpen does not do",
+        "Pass alpha=1 and beta=0 as pointers to float, and scale in a separate call.",
+        MIOPEN_SOURCE + "ocl/convolutionocl.cpp",
+    ),
+    Failure(
+        "pooling-index",
+        "fatal",
+        ["Index range not enough for max pooling"],
+        "Max pooling's index type, by default 8 bits, is too narrow for this window or image",
+        "Call miopenSetPoolingIndexType with miopenIndexUint32.",
+        MIOPEN_SOURCE + "ocl/pooling_ocl.cpp",
+    ),
+    Failure(
+        "bad-variable",
+        "fatal",
+        ["Invalid value for env variable", "Invalid value of MIOPEN_", "Invalid MIOPEN_DEBUG_FIND_ONLY_SO"],
+        "One of MIOpen's environment variables has a value that MIOpen does not accept",
+        "Correct or unset it. A switch takes 0 or 1. `miopen-py doctor` lists the variables that are set.",
+        MIOPEN_SOURCE + "include/miopen/env.hpp",
+    ),
+    Failure(
+        "not-a-number",
+        "fatal",
+        ["stoul", "invalid stoul argument"],
+        "MIOpen could not read a number. An unknown word in MIOPEN_FIND_MODE or MIOPEN_FIND_ENFORCE does this",
+        "Unset both, or use a valid value, such as MIOPEN_FIND_MODE=FAST, with no quotes or spaces in it.",
+        MIOPEN_SOURCE + "find_controls.cpp",
+    ),
+    Failure(
+        "ignored-variable",
+        "harmless",
+        ["Wrong MIOPEN_{name}, using default"],
+        "MIOPEN_{name} has a value that MIOpen does not know, so the default is used",
+        "Correct or unset it.",
+        MIOPEN_SOURCE + "find_controls.cpp",
+    ),
+    Failure(
+        "gpu-turned-off",
+        "fatal",
+        ["MIOPEN_{name} is enabled, escaping", "MIOPEN_{name} used, escaping"],
+        "MIOPEN_{name} is set, so MIOpen compiles kernels but does not run them",
+        "Unset MIOPEN_{name}.",
+        MIOPEN_SOURCE + "hipoc/hipoc_kernel.cpp",
+    ),
+    Failure(
+        "no-reason",
+        "fatal",
+        ["{file}pp:{line}:"],
+        "One of MIOpen's checks refused the call and gave no reason. The check is in {file}pp, at line {line}",
+        f"MIOPEN_ENABLE_LOGGING=1 prints the arguments of every call. {_CHECK_DESCRIPTORS}",
+        MIOPEN_SOURCE + "ocl/batchnormocl.cpp",
+    ),
+    STATUS_ALONE,
+]

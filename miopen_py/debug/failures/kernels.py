@@ -1,0 +1,234 @@
+"""Failures to compile, load or run a kernel."""
+
+from .entry import DROP_IN, GITHUB, MIOPEN_SOURCE, WITHOUT_MIOPEN, Failure
+
+_OTHER_BUILD = (
+    "Install a build of ROCm and PyTorch for this GPU. On Linux, HSA_OVERRIDE_GFX_VERSION can name a close relative "
+    "that the build has: 10.3.0 for gfx103x, or 11.0.0 for gfx110x. If it is already set, try without it."
+)
+_FIND_THE_KERNEL = (
+    "Run again with AMD_SERIALIZE_KERNEL=3 and MIOPEN_ENABLE_LOGGING_CMD=1. If the failure always follows the same "
+    f"command, give that command to `miopen-py run --backend all`. {WITHOUT_MIOPEN}"
+)
+
+COMPILE_ERROR = Failure(
+    "compile-error",
+    "fatal",
+    ["error: *", "fatal error: *"],
+    "The compiler rejected one of the kernels that MIOpen compiles at run time",
+    DROP_IN,
+    GITHUB + "ROCm/MIOpen/issues/1549",
+    origin="compiler",
+)
+BUILD_FAILED = Failure(
+    "build-failed",
+    "fatal",
+    ["Code object build failed. Source: {file}"],
+    "MIOpen could not compile its kernel {file}. The compiler's own `error:` line is not in this log",
+    f"Run again with MIOPEN_LOG_LEVEL=4, and keep all of stderr. {DROP_IN}",
+    MIOPEN_SOURCE + "hipoc/hipoc_program.cpp",
+)
+
+FAILURES = [
+    Failure(
+        "rocrand-header",
+        "fatal",
+        ["fatal error: 'rocrand/{file}' file not found"],
+        "The header rocrand/{file} is missing. MIOpen needs it to compile its dropout kernel, which recurrent "
+        "layers use",
+        "Install rocRAND's headers (rocrand-dev, rocrand-devel or librocrand-dev), and set ROCM_PATH to the folder "
+        f"that holds include/rocrand. Or avoid MIOpen's dropout: give the layer dropout=0. {DROP_IN}",
+        GITHUB + "ROCm/rocm-libraries/issues/2617",
+        origin="compiler",
+    ),
+    Failure(
+        "cxx-header",
+        "fatal",
+        ["fatal error: '{header}' file not found"],
+        "The C++ standard header <{header}> is missing. MIOpen needs it to compile a kernel at run time",
+        "On Linux, install the headers of the newest GCC on the machine, such as libstdc++-12-dev on Ubuntu 22.04. "
+        f"On Windows, install the C++ Build Tools of Visual Studio. {DROP_IN}",
+        GITHUB + "ROCm/legacy-rocm-build/issues/2054",
+        origin="compiler",
+    ),
+    Failure(
+        "missing-header",
+        "fatal",
+        ["fatal error: '{file}' file not found"],
+        "The header {file} is missing. MIOpen needs it to compile a kernel at run time",
+        f"Install the package that has this header. For one of ROCm's, set ROCM_PATH to ROCm's folder. {DROP_IN}",
+        GITHUB + "ROCm/MIOpen/issues/1105",
+        origin="compiler",
+    ),
+    Failure(
+        "inline-assembly",
+        "fatal",
+        ["error: not a valid operand"],
+        "A kernel of MIOpen's has assembly that this GPU lacks. Batch norm is known for this, on a Radeon that is "
+        "newer than the MIOpen build. Instance norm uses the same kernel",
+        f"Update ROCm. {DROP_IN}",
+        GITHUB + "ROCm/rocm-libraries/issues/2169",
+        origin="compiler",
+    ),
+    Failure(
+        "header-clash",
+        "fatal",
+        ["error: redefinition of '{name}'"],
+        "Two headers define `{name}`. This is known where MIOpen's or hipRTC's copies of the C++ standard headers "
+        "meet the machine's own",
+        f"Use MIOpen and hipRTC from one ROCm release, and update it. {DROP_IN}",
+        GITHUB + "ROCm/MIOpen/issues/2184",
+        origin="compiler",
+    ),
+    Failure(
+        "open-files",
+        "fatal",
+        ["fatal error: *Too many open files", "error: *Too many open files"],
+        "The process reached its limit of open files. Some releases of MIOpen keep a file open for each kernel",
+        "Raise the limit before the program starts, as with `ulimit -n 65536`.",
+        GITHUB + "ROCm/MIOpen/issues/2911",
+        origin="compiler",
+    ),
+    Failure(
+        "unknown-target",
+        "fatal",
+        ["'amd_comgr_action_info_set_isa_name*INVALID_ARGUMENT", "error: invalid target ID"],
+        "The compiler does not accept the name or the features of this GPU",
+        "Install one ROCm release that supports this GPU, and remove the libraries of any other. "
+        "`miopen-py doctor` shows which libraries are loaded.",
+        GITHUB + "ROCm/MIOpen/issues/1254",
+        origin="compiler",
+    ),
+    COMPILE_ERROR,
+    BUILD_FAILED,
+    Failure(
+        "xnack-warning",
+        "harmless",
+        ["warning: xnack '{setting}' was requested for a processor that does not support it"],
+        "The compiler was given a setting for XNACK, a memory feature that this GPU does not have",
+        "",
+        GITHUB + "ROCm/rocm-libraries/issues/4790",
+        origin="other",
+    ),
+    Failure(
+        "module-load",
+        "fatal",
+        ["Failed creating module from file", "Failed loading module"],
+        "HIP could not load a kernel that MIOpen had compiled or cached",
+        "Delete MIOpen's kernel cache, or set MIOPEN_CUSTOM_CACHE_DIR to an empty folder. "
+        "If MIOPEN_FIND_ENFORCE is set, unset it: a long search can load more kernels than HIP can hold.",
+        GITHUB + "ROCm/legacy-rocm-build/issues/2290",
+    ),
+    Failure(
+        "launch-size",
+        "fatal",
+        ["Failed to launch kernel: invalid configuration argument", "gridDim x blockDim >= 2^32"],
+        "A kernel of MIOpen's asked for more threads than HIP can launch. This happens with very large tensors",
+        f"Use a smaller batch, or split the input into tiles. {DROP_IN}",
+        GITHUB + "ROCm/MIOpen/issues/3492",
+    ),
+    Failure(
+        "no-code-object",
+        "fatal",
+        [
+            "hipErrorNoBinaryForGpu: ",
+            "HIP error: invalid device function",
+            "HIP error: no kernel image is available",
+            "HIP error: device kernel image is invalid",
+            "HIP runtime error: invalid device function",
+            "Failed to launch kernel: invalid device function",
+        ],
+        "A library or PyTorch itself has no compiled code for this GPU",
+        _OTHER_BUILD,
+        GITHUB + "ROCm/legacy-rocm-build/issues/2536",
+        origin="other",
+    ),
+    Failure(
+        "wrong-instructions",
+        "fatal",
+        ["HSA_STATUS_ERROR_INVALID_ISA"],
+        "The GPU was given a kernel that it cannot run. This is known where HSA_OVERRIDE_GFX_VERSION names another GPU",
+        "Unset HSA_OVERRIDE_GFX_VERSION, and install a build of ROCm and PyTorch for this GPU.",
+        GITHUB + "likelovewant/ROCmLibs-for-gfx1103-AMD780M-APU/issues/37",
+        origin="other",
+    ),
+    Failure(
+        "memory-fault",
+        "fatal",
+        [
+            "Memory access fault by GPU",
+            "HSA_STATUS_ERROR_MEMORY_APERTURE_VIOLATION",
+            "HIP error: an illegal memory access",
+            "Failed to launch kernel: an illegal memory access",
+        ],
+        "A kernel used memory outside its buffers. The line does not say whether the kernel was MIOpen's",
+        _FIND_THE_KERNEL,
+        GITHUB + "ROCm/MIOpen/issues/3540",
+        origin="other",
+    ),
+    Failure(
+        "out-of-memory",
+        "fatal",
+        [
+            "Memory not available to allocate buffer",
+            "hipHostMalloc {bytes}",
+            "Hip error creating buffer",
+            "Failed to launch kernel: out of memory",
+        ],
+        "MIOpen could not allocate memory on the GPU",
+        "Use a smaller batch or image. MIOPEN_FIND_MODE=FAST avoids the search, which needs more memory than the call.",
+        GITHUB + "ROCm/MIOpen/issues/47",
+    ),
+    Failure(
+        "no-device",
+        "fatal",
+        ["No device", "Error getting device count", "Error setting device"],
+        "HIP gave MIOpen no GPU",
+        "Check HIP_VISIBLE_DEVICES and ROCR_VISIBLE_DEVICES. On Linux, the user needs the groups render and video, "
+        "and a container needs /dev/kfd and /dev/dri. `miopen-py doctor` lists the devices.",
+        MIOPEN_SOURCE + "hip/handlehip.cpp",
+    ),
+    Failure(
+        "rocblas-library",
+        "fatal",
+        [
+            "rocBLAS error: Cannot read *TensileLibrary",
+            "rocBLAS error: Could not load *TensileLibrary",
+            "rocBLAS error: Could not initialize Tensile",
+        ],
+        "rocBLAS has no kernel library for this GPU, or cannot read it. MIOpen and PyTorch both call rocBLAS",
+        f"{_OTHER_BUILD} If the library is in another folder, set ROCBLAS_TENSILE_LIBPATH.",
+        GITHUB + "ROCm/rocBLAS/issues/1339",
+        origin="other",
+        sequels=("rocBLAS error: Could not initialize Tensile",),
+    ),
+    Failure(
+        "rocblas-kernel",
+        "fatal",
+        ["rocBLAS error: No Tensile solution found", "rocBLAS error: Tensile solution found, but"],
+        "rocBLAS's library for this GPU has no working kernel for a matrix product",
+        "Install a build of rocBLAS for this GPU. MIOPEN_DEBUG_CONV_GEMM=0 keeps MIOpen's convolutions from rocBLAS.",
+        GITHUB + "justxi/rocm/issues/184",
+        origin="other",
+        sequels=("rocBlas error encountered",),
+    ),
+    Failure(
+        "gemm-failed",
+        "fatal",
+        ["rocBlas error encountered", "hipBlasLt error encountered", "no solution found for hipBLASLt"],
+        "A matrix product that MIOpen gave to rocBLAS or hipBLASLt failed",
+        f"MIOPEN_DEBUG_CONV_GEMM=0 keeps convolutions from those libraries. {DROP_IN}",
+        MIOPEN_SOURCE + "gemm_v2.cpp",
+    ),
+    Failure(
+        "hipblaslt-library",
+        "unknown",
+        ["rocblaslt error: Cannot read *TensileLibrary", "rocblaslt error: Could not load *TensileLibrary"],
+        "hipBLASLt has no kernel library for this GPU, or cannot read it. Some callers then use rocBLAS, and some fail",
+        "Set TORCH_BLAS_PREFER_HIPBLASLT=0 and ROCBLAS_USE_HIPBLASLT=0. "
+        "If the library is in another folder, set HIPBLASLT_TENSILE_LIBPATH.",
+        GITHUB + "ROCm/TheRock/issues/754",
+        origin="other",
+        sequels=("rocblaslt error: Could not load",),
+    ),
+]
