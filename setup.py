@@ -13,7 +13,7 @@ MODULE = ROOT / "miopen_py/raw/_ffi.py"  # in the source tree, so editable insta
 
 class BuildDeclarations(build_py):
     def run(self) -> None:
-        header, releases = (ROOT / "include/miopen.h").read_text(), (ROOT / "include/releases.txt").read_text()
+        header, releases = ((ROOT / "include" / name).read_text("utf-8") for name in ("miopen.h", "releases.txt"))
         ffi = FFI()
         ffi.cdef(header)
         ffi.set_source("miopen_py.raw._ffi", None)
@@ -21,7 +21,7 @@ class BuildDeclarations(build_py):
         # cffi drops the names of parameters, and `const`.
         prototypes = {found[1]: found[0] for found in re.finditer(r"^[\w *]+ (miopen\w+)\(.*\)", header, re.MULTILINE)}
         first_releases = dict(re.findall(r"^(miopen\w+) (\S+)$", releases, re.MULTILINE))
-        with MODULE.open("a") as module:
+        with MODULE.open("a", encoding="utf-8") as module:
             module.write(f"\nPROTOTYPES = {prototypes!r}\nFIRST_RELEASES = {first_releases!r}\n")
         super().run()
 

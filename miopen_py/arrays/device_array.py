@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from .. import layouts
+from .. import layouts, system
 from ..descriptors.tensor import TensorDescriptor, packed_like, same_elements
 from ..dtypes import DType, as_dtype
 from ..errors import DeviceError, DTypeError
 from ..layouts import Ints
-from ..raw import process
 from ..raw.binding import address
 from ..runtime import CPU, GPU, Device, as_device, as_stream, gpu, memory, survey
 from ..runtime.device import Event
@@ -268,7 +267,7 @@ def locate(descriptor: TensorDescriptor, pointer: int, device: object, write: bo
         return named
     low, high = (offset * descriptor.dtype.itemsize for offset in layouts.reach(descriptor.shape, descriptor.strides))
     if device is not None and named is CPU:
-        if not process.accessible(pointer + low, pointer + high, write):
+        if not system.accessible(pointer + low, pointer + high, write):
             raise DeviceError(f"{descriptor} at {pointer:#x} does not lie in {'writable ' * write}host memory")
         return CPU
     ends = (pointer + low, pointer + high - 1)

@@ -68,7 +68,7 @@ def _receive(reader: Any, child: Any, timeout: float | None) -> Any:
 
 
 def _serve(work: Callable[[Job], object], jobs: Sequence[Job], writer: Any) -> None:
-    system.end_with_parent()
+    system.become_worker()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent hears it too, and ends us
     os.dup2(2, 1)  # what libraries print must stay out of the report
     warnings.formatwarning = plain_warning

@@ -52,9 +52,10 @@ def progress(items: Iterable[Item], total: int) -> Iterator[Item]:
     start, waiting = time.monotonic(), iter(items)
     for done in range(total + 1):  # the last step lets `items` finish
         bar = "#" * (30 * done // total)
-        print(f"\r[{bar:.<30}] {done}/{total}, {time.monotonic() - start:.0f} s", end="", file=sys.stderr, flush=True)
+        line = f"[{bar:.<30}] {done}/{total}, {time.monotonic() - start:.0f} s"
+        print(f"\r{line}", end="", file=sys.stderr, flush=True)
         try:
             arrived = list(itertools.islice(waiting, 1))
         finally:
-            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+            print(f"\r{' ' * len(line)}\r", end="", file=sys.stderr, flush=True)  # not every terminal knows escapes
         yield from arrived

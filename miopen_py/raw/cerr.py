@@ -10,12 +10,11 @@ from collections.abc import Callable
 from types import TracebackType
 from typing import Any, Protocol
 
+from .. import system
 from . import loader
 from ._ffi import ffi
 
-IOS = "St9basic_iosIcSt11char_traitsIcEE"  # std::ios, in the names that libstdc++ exports
-STREAMBUF = "St15basic_streambufIcSt11char_traitsIcEE"  # std::streambuf
-IOS_WORDS, STREAMBUF_WORDS, VTABLE_WORDS, VTABLE_HEADER_WORDS = 64, 32, 16, 2
+IOS_WORDS, STREAMBUF_WORDS, VTABLE_WORDS, VTABLE_HEADER_WORDS = 64, 32, 15, 2  # enough for either C++ library
 END_OF_FILE = -1
 
 
@@ -30,21 +29,23 @@ class Tap:
     """A `std::streambuf` whose `xsputn` and `overflow` are Python functions. It is in place only while one listens."""
 
     def __init__(self) -> None:
-        cerr = ffi.cast("char *", _symbol("_ZSt4cerr"))
-        ios = cerr + ffi.cast("intptr_t **", cerr)[0][-3]  # the vtable holds the offset of the virtual base
+        names = system.STREAM_SYMBOLS
+        cerr = _symbol(names.cerr)
+        ios = cerr + system.virtual_base_offset(ffi.cast("uintptr_t *", cerr)[0])
         field = ffi.cast("uintptr_t *", ios) + _buffer_field()
         self._current = memoryview(ffi.buffer(field)).cast("P")  # the address that `std::cerr.rdbuf()` returns
-        self._sputn = ffi.cast("intptr_t(*)(uintptr_t, char *, intptr_t)", _symbol(f"_ZN{STREAMBUF}5sputnEPKcl"))
-        self._pubsync = ffi.cast("int(*)(uintptr_t)", _symbol(f"_ZN{STREAMBUF}7pubsyncEv"))
+        self._sputn = ffi.cast("intptr_t(*)(uintptr_t, char *, intptr_t)", _symbol(names.sputn))
+        self._pubsync = ffi.cast("int(*)(uintptr_t)", _symbol(names.pubsync))
         self._overrides = {
-            f"_ZN{STREAMBUF}6xsputnEPKcl": self._callback("intptr_t(void *, char *, intptr_t)", self._xsputn),
-            f"_ZN{STREAMBUF}8overflowEi": self._callback("int(void *, int)", self._overflow),
+            names.xsputn: self._callback("intptr_t(void *, char *, intptr_t)", self._xsputn),
+            names.overflow: self._callback("int(void *, int)", self._overflow),
         }
-        methods = list(ffi.cast("uintptr_t *", _symbol(f"_ZTV{STREAMBUF}"))[0:VTABLE_WORDS])
-        for name, override in self._overrides.items():
+        self._buffer = ffi.new("uintptr_t *[]", STREAMBUF_WORDS)
+        ffi.cast("void(*)(void *)", _symbol(names.constructor))(self._buffer)
+        methods = list(self._buffer[0][-VTABLE_HEADER_WORDS:VTABLE_WORDS])
+        for name, override in self._overrides.items():  # where a linker has merged equal methods, ours is the first
             methods[methods.index(_symbol(name))] = int(ffi.cast("uintptr_t", override))
-        self._vtable, self._buffer = ffi.new("uintptr_t[]", methods), ffi.new("void *[]", STREAMBUF_WORDS)
-        ffi.cast("void(*)(void *)", _symbol(f"_ZN{STREAMBUF}C2Ev"))(self._buffer)
+        self._vtable = ffi.new("uintptr_t[]", methods)
         self._buffer[0] = self._vtable + VTABLE_HEADER_WORDS
         self._original = self._current[0]
         self._address = int(ffi.cast("uintptr_t", self._buffer))
@@ -102,13 +103,13 @@ class Tap:
 
 def _buffer_field() -> int:
     """Which word of a `std::ios` points to its buffer: the one that `rdbuf()` reads from a block of numbered words."""
-    rdbuf = ffi.cast("intptr_t(*)(void *)", _symbol(f"_ZNK{IOS}5rdbufEv"))
+    rdbuf = ffi.cast("intptr_t(*)(void *)", _symbol(system.STREAM_SYMBOLS.rdbuf))
     return int(rdbuf(ffi.new("intptr_t[]", list(range(IOS_WORDS)))))
 
 
 def _symbol(name: str) -> int:
-    """An address as the system loader gave it to MIOpen: the program's own copy comes first."""
-    for library in (ctypes.CDLL(None), ctypes.CDLL(loader.miopen().path)):
+    """An address as the system loader gave it to MIOpen."""
+    for library in system.cpp_libraries(loader.miopen().path):
         if hasattr(library, name):
             return ctypes.cast(library[name], ctypes.c_void_p).value or 0
     raise LookupError(name)
@@ -119,7 +120,7 @@ _taps: dict[str, Tap] = {}  # one is kept, even if two threads make the first ca
 
 @functools.cache
 def tap() -> Tap | None:
-    """None if MIOpen uses another C++ library than libstdc++, or if the system forbids callbacks."""
+    """None if MIOpen uses another C++ library than the system's usual one, or if the system forbids callbacks."""
     try:
         return _taps.setdefault("cerr", Tap())
     except (LookupError, ValueError, MemoryError):

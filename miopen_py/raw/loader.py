@@ -8,17 +8,11 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
+from .. import system
 from ..errors import DeviceError, LibraryNotFoundError
-from . import process
 from ._ffi import ffi
 from .process import mapped as mapped
 
-PREFIXES = ("/opt/rocm", "/opt/rocm-*")
-SONAMES = {
-    "MIOpen": ("libMIOpen.so.1", "libMIOpen.so"),
-    "amdhip64": ("libamdhip64.so", "libamdhip64.so.7", "libamdhip64.so.6"),
-    "hiprtc": ("libhiprtc.so.7", "libhiprtc.so.6", "libhiprtc.so"),
-}
 IN_PROCESS = "already in the process"
 BESIDE_RUNTIME = "beside the HIP runtime"
 
@@ -27,6 +21,7 @@ class Candidate(NamedTuple):
     origin: str
     path: str | None
     why_no_path: str = "not set"
+    runtime: str | None = None  # the HIP runtime that it was built for, if that lies in another folder
 
 
 class Library(NamedTuple):
@@ -44,13 +39,18 @@ def exports(symbols: Any, name: str) -> bool:
 
 def _inside(folder: str, name: str) -> str:
     """The library in a folder or under a prefix; if there is none, where it would usually be."""
-    paths = [os.path.join(folder, sub, soname) for sub in ("lib", "lib64", "") for soname in SONAMES[name]]
-    return next(filter(os.path.exists, paths), paths[0])
+    places = [
+        (os.path.join(folder, sub), file) for sub in system.LIBRARY_FOLDERS for file in system.LIBRARY_FILES[name]
+    ]
+    for place, file in places:
+        if paths := glob.glob(os.path.join(glob.escape(place), file)):
+            return max(paths)  # the newest
+    return os.path.join(*places[0])
 
 
 def _beside(library: str, name: str) -> str | None:
-    pattern = os.path.join(glob.escape(os.path.dirname(library)), f"lib{name}.so*")
-    return min(glob.glob(pattern), default=None)
+    paths = glob.glob(os.path.join(glob.escape(os.path.dirname(library)), f"*{name}*"))
+    return min((path for path in paths if system.is_library(os.path.basename(path), name)), default=None)
 
 
 def in_pytorch(name: str) -> str | None:
@@ -71,7 +71,8 @@ def _from_rocm_sdk(name: str) -> Candidate:
     try:
         import rocm_sdk
 
-        return Candidate("rocm_sdk", str(rocm_sdk.find_libraries(name.lower())[0]))
+        path, runtime = (str(rocm_sdk.find_libraries(wanted)[0]) for wanted in (name.lower(), "amdhip64"))
+        return Candidate("rocm_sdk", path, runtime=runtime)
     except ImportError:
         return Candidate("rocm_sdk", None, "not installed")
     except Exception as error:  # without its libraries, each release fails in its own way
@@ -81,9 +82,26 @@ def _from_rocm_sdk(name: str) -> Candidate:
 def _from_pytorch(name: str) -> Candidate:
     """PyTorch will load its own ROCm whenever it is imported, so that is the one to share."""
     runtime = in_pytorch("amdhip64")
-    if runtime and not all(process.same_library(runtime, loaded) for loaded in mapped("amdhip64")):
+    if runtime and not all(system.same_library(runtime, loaded) for loaded in mapped("amdhip64")):
         return Candidate("PyTorch", None, "another HIP runtime than its own is loaded")
     return Candidate("PyTorch", in_pytorch(name), "not installed with a ROCm inside")
+
+
+def _from_variables(name: str) -> Iterator[Candidate]:
+    for variable in system.ROOT_VARIABLES:
+        root = os.environ.get(variable)
+        yield Candidate(variable, root and _inside(root, name))
+
+
+def _from_usual_roots(name: str) -> Iterator[Candidate]:
+    for pattern in system.USUAL_ROOTS:
+        newest_first = sorted(glob.glob(pattern), key=lambda path: [-int(n) for n in re.findall(r"\d+", path)])
+        for root in newest_first or [pattern]:
+            yield Candidate("usual prefix", _inside(root, name))
+
+
+def _from_system_loader(name: str) -> list[Candidate]:
+    return [Candidate("system loader", file) for file in system.LIBRARY_FILES[name] if "*" not in file]
 
 
 def _candidates(name: str) -> Iterator[Candidate]:
@@ -96,39 +114,32 @@ def _candidates(name: str) -> Iterator[Candidate]:
             return  # another copy than the one asked for would be a surprise
     yield _from_rocm_sdk(name)
     yield _from_pytorch(name)
-    for variable in ("ROCM_PATH", "ROCM_HOME"):
-        root = os.environ.get(variable)
-        yield Candidate(variable, root and _inside(root, name))
+    yield from _from_variables(name)
     for runtime in mapped("amdhip64"):
         yield Candidate(BESIDE_RUNTIME, _beside(runtime, name), "none")
-    for pattern in PREFIXES:
-        newest_first = sorted(glob.glob(pattern), key=lambda path: [-int(n) for n in re.findall(r"\d+", path)])
-        for prefix in newest_first or [pattern]:
-            yield Candidate("usual prefix", _inside(prefix, name))
-    for soname in SONAMES[name]:
-        yield Candidate("system loader", soname)
+    yield from _from_usual_roots(name)
+    yield from _from_system_loader(name)
 
 
 def _load(name: str, candidates: Iterable[Candidate]) -> Library:
     tried = []
-    for origin, path, why_no_path in candidates:
+    for origin, path, why_no_path, runtime in candidates:
         if not path:
             tried.append(f"{origin}: {why_no_path}")
-        elif os.sep in path and not os.path.exists(path):
+        elif os.path.dirname(path) and not os.path.exists(path):
             tried.append(f"{origin}: {path} does not exist")
         else:
             try:
-                symbols = ffi.dlopen(path, ffi.RTLD_NOW | ffi.RTLD_NODELETE)
+                symbols = ffi.dlopen(ffi.cast("void *", system.load_library(path, runtime)._handle))
             except OSError as error:
-                tried.append(f"{origin}: {str(error).removeprefix(f'cannot load library {path!r}: ')}")
+                tried.append(f"{origin}: {error}")
                 continue
             if name == "MIOpen" and not exports(symbols, "miopenGetVersion"):
                 tried.append(f"{origin}: {path} is not MIOpen")
                 continue
-            return Library(symbols, path if os.sep in path else next(iter(mapped(name)), path), origin)
+            return Library(symbols, path if os.path.dirname(path) else next(iter(mapped(name)), path), origin)
     raise LibraryNotFoundError(
-        "\n  ".join([f"lib{name} was not found. Tried:", *tried]),
-        "Install ROCm, or set ROCM_PATH to its root or MIOPEN_PY_LIBRARY to libMIOpen.so.",
+        "\n  ".join([f"{system.LIBRARY_PREFIX}{name} was not found. Tried:", *tried]), system.INSTALL_HINT
     )
 
 
@@ -155,7 +166,8 @@ def hiprtc() -> Library:
     candidates = [
         Candidate(BESIDE_RUNTIME, _beside(hip_runtime().path, "hiprtc"), "none"),
         *(Candidate(IN_PROCESS, path) for path in mapped("hiprtc")),
-        *(Candidate("system loader", soname) for soname in SONAMES["hiprtc"]),
+        *_from_system_loader("hiprtc"),
+        *_from_variables("hiprtc"),
     ]
     return _load("hiprtc", candidates)
 
@@ -166,5 +178,5 @@ def require_one_runtime() -> None:
     if len(copies) > 1:
         raise DeviceError(
             "\n  ".join(["this process has loaded more than one HIP runtime, and they cannot share streams:", *copies]),
-            "Import your framework first, and put the folder of the copy that it uses first in LD_LIBRARY_PATH.",
+            system.ONE_RUNTIME_HINT,
         )

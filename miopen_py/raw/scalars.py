@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from .. import system
 from ..dtypes import DType
 from ..errors import DTypeError, ShapeError
-from . import pointers, process, tensors
+from . import pointers, tensors
 from ._ffi import ffi
 from .pointers import LOWEST_ADDRESS, CData
 from .prototypes import Parameter, Prototype
@@ -131,7 +132,7 @@ def _encode(number: Any, dtype: DType) -> bytes:
 
 @functools.lru_cache(maxsize=1024)
 def _require_host_address(address: int) -> None:
-    if address and not process.accessible(address, address + 1, write=False):
+    if address and not system.accessible(address, address + 1, write=False):
         raise DTypeError(
             f"an int from {LOWEST_ADDRESS} up is taken for an address, and {address} is none in host memory",
             f"For the number, write {address}.0.",

@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, NamedTuple
 
+from .. import system
 from ..errors import DeviceError, OutOfMemoryError
 from ..raw import ffi
 
@@ -85,7 +86,7 @@ class GPU(Device, ABC):
         self.ordinal = ordinal
         self.guarded = count > 1  # whether work must be wrapped in `current()`
         self._process = os.getpid()
-        os.register_at_fork(after_in_child=lambda: setattr(self, "guarded", True))
+        system.after_fork(lambda: setattr(self, "guarded", True))
         self._library, self._prefix = ctypes.CDLL(library), "hip" if self.kind == "rocm" else "cu"
         self._idle_events: list[int] = []
         # These are on the path of a warm call, so they skip the vendor's Python binding.

@@ -7,7 +7,8 @@ import functools
 import os
 from typing import Any, NamedTuple
 
-from ..raw import loader, process
+from .. import system
+from ..raw import loader
 from . import hip_table
 
 
@@ -53,10 +54,10 @@ def _why_not_hip_python(name: str, path: str) -> str | None:
     except Exception as error:  # its search runs other packages' code
         return f"hip-python failed: {type(error).__name__}: {error}"
     bundled = loader.in_pytorch(name)
-    if os.sep not in request and bundled and not process.same_library(bundled, path):
+    if os.sep not in request and bundled and not system.same_library(bundled, path):
         # The system loader remembers a bare name, and PyTorch asks for its own copy by the same one.
         return f"hip-python would make {request} mean {path} to PyTorch, which brings its own"
-    if not process.same_library(request, path):
+    if not system.same_library(request, path):
         return f"hip-python would open {request}, and not {path}"
     return None
 

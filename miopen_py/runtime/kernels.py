@@ -95,7 +95,7 @@ def _code(device: GPU, variant: Source) -> bytes:
 
 
 def _prune(folder: Path) -> None:
-    with contextlib.suppress(FileNotFoundError):  # another process is pruning too
+    with contextlib.suppress(FileNotFoundError, PermissionError):  # another process is pruning, or has a file open
         total = 0
         paths = folder.glob("*.bin*")  # with the drafts that killed processes left
         for _, size, path in sorted((-p.stat().st_mtime, p.stat().st_size, p) for p in paths):

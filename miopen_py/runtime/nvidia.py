@@ -7,10 +7,10 @@ import struct
 from collections.abc import Iterator
 from typing import Any
 
+from .. import system
 from ..errors import DeviceError, LibraryNotFoundError
 from .device import ALREADY_CURRENT, GPU, Kernel, Launch, forked, run_compiler
 
-DRIVER = "libcuda.so.1"
 NOT_INITIALIZED, NO_DEVICE = 3, (34, 100)  # from cuInit: after a fork; with a stub library, or no device
 RENAMED = {
     "Malloc": "MemAlloc",
@@ -23,9 +23,9 @@ RENAMED = {
 @functools.cache
 def _cuda() -> Any:
     try:
-        ctypes.CDLL(DRIVER)
+        ctypes.CDLL(system.CUDA_DRIVER)
     except OSError:
-        raise LibraryNotFoundError(f"{DRIVER} was not found by the system loader") from None
+        raise LibraryNotFoundError(f"{system.CUDA_DRIVER} was not found by the system loader") from None
     try:
         from cuda.bindings import driver
     except ImportError:
@@ -54,7 +54,8 @@ class NVIDIA(GPU):
     wave = 32
 
     def __init__(self, ordinal: int, count: int) -> None:
-        super().__init__(ordinal, count, DRIVER, "cuLaunchKernelEx", "char *, uintptr_t, uintptr_t *, uintptr_t")
+        parameters = "char *, uintptr_t, uintptr_t *, uintptr_t"
+        super().__init__(ordinal, count, system.CUDA_DRIVER, "cuLaunchKernelEx", parameters)
         self.name = _cuda().cuDeviceGetName(256, ordinal)[1].partition(b"\0")[0].decode()
         self.arch = f"sm_{self._attribute('COMPUTE_CAPABILITY_MAJOR')}{self._attribute('COMPUTE_CAPABILITY_MINOR')}"
         self.multiprocessors = self._attribute("MULTIPROCESSOR_COUNT")

@@ -6,7 +6,6 @@ under a lock, so that a crash or a full disk can spoil one line at most. No trou
 
 import contextlib
 import dataclasses
-import fcntl
 import json
 import os
 import threading
@@ -14,6 +13,7 @@ from collections.abc import Callable, Hashable, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO, Generic, TypeVar
 
+from .. import system
 from . import files
 
 Value = TypeVar("Value")
@@ -88,8 +88,7 @@ class RecordFile(Generic[Value]):
         file = self.path()
         try:
             files.make_folder(file.parent)
-            with open(os.open(file, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600), "a+b") as stream:
-                _lock(stream, fcntl.LOCK_EX)
+            with open(file, "a+b", opener=files.private_opener) as stream, system.locked(stream, exclusive=True):
                 stream.seek(0)
                 start = stream.read(HEADER_BYTES)
                 if not self._is_ours(file, start):
@@ -113,8 +112,7 @@ class RecordFile(Generic[Value]):
 
     def _catch_up(self, file: Path) -> None:
         """Read what was appended since the last time; or everything, if the file has changed in another way."""
-        with file.open("rb") as stream:
-            _lock(stream, fcntl.LOCK_SH)
+        with file.open("rb") as stream, system.locked(stream, exclusive=False):
             if not self._has_only_grown(file, stream):
                 self.forget()
                 stream.seek(0)
@@ -158,11 +156,6 @@ class RecordFile(Generic[Value]):
                 what = f"has format version {header['version']!r}, and this release knows only {self._version}"
         files.warn_once(f"{file} {what}, so it is neither read nor written; {self._variable} names another")
         return False
-
-
-def _lock(stream: BinaryIO, how: int) -> None:
-    with contextlib.suppress(OSError):  # some network file systems have no locks; a torn line is only skipped
-        fcntl.flock(stream, how)
 
 
 def _line(fields: Mapping[str, object]) -> bytes:

@@ -5,8 +5,9 @@ import os
 import re
 from pathlib import Path
 
+from .. import system
 from ..errors import LibraryNotFoundError
-from ..raw import loader, process
+from ..raw import loader
 
 # Where rocBLAS looks, from its own folder. Releases differ in which of these they try.
 FOLDERS = ("rocblas/library", "library", "../rocblas/library", "../Tensile/library", "../../Tensile/library")
@@ -18,7 +19,7 @@ INDEX = re.compile(r"TensileLibrary(?:_lazy)?(?:_(gfx[\w-]+))?\.")
 def has_tensile_files(arch: str) -> bool:
     """Whether the rocBLAS that MIOpen loaded can run a GEMM on `arch`, such as "gfx1031". True if that is unknown."""
     try:
-        library = process.file_defining("rocblas_create_handle", loader.miopen().path)
+        library = system.rocblas_of(loader.miopen().path)
     except LibraryNotFoundError:
         return True
     if library is None:

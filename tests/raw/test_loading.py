@@ -21,9 +21,9 @@ import ctypes, os, sys, types, warnings
 at_start = set(sys.modules)
 import numpy as np
 import miopen_py as mi
-from miopen_py import runtime
+from miopen_py import runtime, system
 from miopen_py.raw import binding, loader
-loader.PREFIXES = ()
+system.USUAL_ROOTS = ()
 def attempt(step):
     try:
         print(step())
@@ -65,7 +65,7 @@ def test_the_order_of_search(tmp_path):
     paths = [miopen(tmp_path / name, minor) for minor, name in enumerate(names)]
     code = f"""
         paths = {paths}
-        loader.PREFIXES = ("{tmp_path}/rocm-*",)
+        system.USUAL_ROOTS = ("{tmp_path}/rocm-*",)
         sys.modules["rocm_sdk"] = types.SimpleNamespace(find_libraries=lambda name: [paths[2]])
 
         def show(before=lambda: None):  # in a child, since a library stays loaded
@@ -83,7 +83,7 @@ def test_the_order_of_search(tmp_path):
         show()
         del os.environ["ROCM_PATH"]
         show()
-        loader.PREFIXES = ()
+        system.USUAL_ROOTS = ()
         show()
     """
     shown = alone(code, MIOPEN_PY_LIBRARY=paths[1], ROCM_PATH=tmp_path / "path", LD_LIBRARY_PATH=paths[6][:-15])
@@ -97,7 +97,7 @@ def test_not_found_lists_the_places_tried(tmp_path):
     broken.parent.mkdir(parents=True)
     broken.write_text("not a library")
     code = f"""
-        loader.PREFIXES = ("{tmp_path}/absent",)
+        system.USUAL_ROOTS = ("{tmp_path}/absent",)
         sys.modules["rocm_sdk"] = None
         search = loader._candidates  # a real ROCm on this machine must stay unseen
         hidden = lambda place: place._replace(path="404") if place.origin == "system loader" else place
@@ -190,7 +190,7 @@ def test_a_loaded_runtime_is_used_whatever_its_version_looks_like(tmp_path, name
     beside, other = miopen(tmp_path / "conda", 3), hip(tmp_path / "rocm")
     miopen(tmp_path / "rocm", 4)
     code = f"""
-        loader.PREFIXES = ("{tmp_path}/rocm",)
+        system.USUAL_ROOTS = ("{tmp_path}/rocm",)
         ctypes.CDLL("{loaded}")
         print(loader.hip_runtime().path, loader.miopen().path)
         ctypes.CDLL("{other}")

@@ -81,7 +81,7 @@ template <class E> struct Cores : OneLine<16 / sizeof(E), 64 / sizeof(E)> {
     else if constexpr (is<E, bfloat16> && CDNA == 1) { MFMA(f32_16x16x8bf16, Vector<short, 2>); }
     else if constexpr (is<E, bfloat16>) { MFMA(f32_16x16x16bf16_1k, Vector<short, 4>); }
     else if constexpr (CDNA < 3) { MFMA(i32_16x16x16i8, int); }
-    else { MFMA(i32_16x16x32_i8, long); }
+    else { MFMA(i32_16x16x32_i8, i64); }
     UNROLL for (int i = 0; i < SUMS; i++) c[i] = d[i];
   }
 };
