@@ -1,18 +1,16 @@
 """Names the cause of each error in a log. The lines of one failure, and its repeats, become one incident."""
 
-import functools
 import json
 import re
-from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import NamedTuple, get_args
+from dataclasses import dataclass
+from typing import get_args
 
 from ..family.text import printable
 from .failures import FAILURES, IGNORED
 from .failures.calls import NO_CONVOLUTION_SOLVER, STATUS_ALONE
-from .failures.entry import Failure, Origin, Severity
+from .failures.entry import Failure, Severity
 from .failures.kernels import BUILD_FAILED, COMPILE_ERROR
+from .failures.matching import Match, Matcher
 
 MAX_VARIANTS = 32  # of one failure; further ones share an incident
 MAX_MESSAGE_LENGTH = 1000
@@ -21,30 +19,25 @@ MAX_TEXT_LENGTH = 300
 NEAR = 50
 NEAR_WITH_TRACEBACK = 1000
 
-UNKNOWN = Failure("unknown", "unknown", [], "MIOpen reported an error: {text}", "", "")
+_UNKNOWN = Match(Failure("unknown", "unknown", [], "MIOpen reported an error: {text}", "", ""))
 
-_HEADER = re.compile(
-    r"MIOpen(?: Error: ?|(?:\(\w{1,9}\))?[ \d.]{0,20}: (Error|Fatal|Warning) (?:\[([^\]]{0,400})\] ?)?)"
-)
-_LOCATION = re.compile(r".*\.[ch]pp:\d+:(?: |$)")
-_CAUGHT = "Caught exception: ("
-_UNCAUGHT = "what():"
-_BUILD_STEP = re.compile(r"(?:'(?:hiprtc|amd_comgr)|HIPRTC status|comgr status)(?:.*? ([\w.-]+\.(?:cpp|cl|s))\b)?")
-_COMPILER_ERROR = re.compile(r"(?:[Ff]atal )?error: ")
-_STATUS = re.compile(
-    r"(?:miopenStatus|MIOPEN_STATUS_)(Not_?Initialized|Invalid_?Value|Bad_?Para?m|Alloc_?Failed|Internal_?Error"
-    r"|Not_?Implemented|Unknown_?Error|Unsupported_?Op|Gpu_?Operations_?Skipped|Version_?Mismatch)",
-    re.IGNORECASE,
-)
-_VOLATILE = re.compile(r"0x[0-9a-fA-F]+|comgr-[\w-]+|miopen-[\w.-]+|/tmp/[\w.-]+")  # pointers and temporary folders
-_FIELD = re.compile(r"\{(\w+)\}")
-_FIELD_PATTERNS = {"file": r"[\w./+-]{1,200}", "non_ascii": r"[^\x00-\x7f]"}
+_HEADER = re.compile(r"MIOpen(?: Error:|(?:\(\w{1,9}\))?[ \d.]{0,20}: (Error|Warning) (?:\[([^\]]{0,400})\])?) ?")
+_LOCATION = re.compile(r"pp:\d+:(?: |$)")  # the end of `host:path/file.cpp:12: `
+_SEARCHING = re.compile("Evaluate|Find|Search")  # in the name of a function that tries solvers
+_BUILD_STEPS = ("'hiprtc", "'amd_comgr", "HIPRTC status", "comgr status")  # a failed call, and then a status
+_COMPILER_ERROR = re.compile(r"((?:[Ff]atal )?error: )")
+_COMPILER_ERROR_AT_COLUMN = re.compile(r":\d+:\d+: ((?:fatal )?error: )")
+_STATUS = re.compile(r"miopenStatus(?!Success|ToString)([A-Z][A-Za-z]{5,30})")
+_STATUS_IN_CAPITALS = re.compile(r"MIOPEN_STATUS_(?!SUCCESS)([A-Z_]{5,30})")
+_OUR_ERROR = re.compile(r"returned miopenStatus\w+(?: for solver \d+ \([\w ]*\))? \((.*)")
+_POINTER = re.compile(r"0x[0-9a-fA-F]+")
+_TEMPORARY_NAME = re.compile(r"[/\\](?:tmp|comgr-|miopen-)[^/\\\s]*")
 
-# What a line says about its failure. One failure has at most one line in each role.
+# What a line says about its failure. Each time that a failure happens, it has at most one line in each role.
 _LOGGED = "logged"  # it happened, and the outcome is not given
-_CAUGHT_ROLE = "caught"  # MIOpen went on
+_CAUGHT = "caught"  # MIOpen went on
 _DROPPED = "dropped"  # MIOpen went on without one solver
-_RETURNED = "returned"  # the call failed
+_FAILED = "failed"  # the call failed, or the process ended
 _RAISED = "raised"  # a framework turned the status into an exception
 _REPORTED = "reported"  # an app printed the status
 
@@ -56,7 +49,7 @@ class Incident:
     Attributes:
         id: The id of the known failure, or "unknown".
         code: The code of its `Finding`.
-        severity: That of its worst repeat. It is "unknown" if the log does not show the outcome.
+        severity: That of its worst repeat. It is "unknown" if neither the log nor the table gives the outcome.
         line: The number of the line that matters.
         text: That line, without prefixes, and safe to print.
         cause: What happened, with no final full stop.
@@ -76,293 +69,291 @@ class Incident:
     count: int = 1
 
 
-class _Match(NamedTuple):
-    failure: Failure
-    fields: tuple[tuple[str, str], ...]
-
-
-class _Matcher:
-    """The patterns of some failures, as one regular expression."""
-
-    def __init__(self, *origins: Origin) -> None:
-        self._by_last_group: dict[int | None, tuple[Failure, list[tuple[str, int]]]] = {}
-        expressions, groups = [], 0
-        for failure in FAILURES:
-            if failure.origin in origins and failure is not STATUS_ALONE:
-                used = _FIELD.findall(failure.cause + failure.fix)
-                for pattern in failure.patterns:
-                    names = _FIELD.findall(pattern)
-                    fields = [(name, group) for group, name in enumerate(names, groups + 1) if name in used]
-                    groups += len(names) + 1
-                    self._by_last_group[groups] = failure, fields
-                    expressions.append(_expression(pattern) + "()")
-        self.regex = re.compile("|".join(expressions))
-
-    def match(self, message: str) -> _Match | None:
-        found = self.regex.match(message)
-        if not found:
-            return None
-        failure, fields = self._by_last_group[found.lastindex]
-        return _Match(failure, tuple([(name, found[group]) for name, group in fields]))
-
-
-def _expression(pattern: str) -> str:
-    expression = ""
-    for piece in re.split(r"(\*|\{\w+\})", pattern):
-        if piece == "*":
-            expression += ".{0,300}?"
-        elif piece.startswith("{"):
-            expression += "(" + _FIELD_PATTERNS.get(piece[1:-1], r"\w{1,100}") + ")"
-        else:
-            expression += re.escape(piece)
-    return expression
-
-
-@functools.cache
-def _matcher(*origins: Origin) -> _Matcher:
-    return _Matcher(*origins)
-
-
 class _Tally:
     """An incident, and the lines from which its count and severity follow."""
 
     def __init__(self, failure: Failure, number: int, text: str, cause: str, fix: str) -> None:
-        self.failure, self.cause, self.fix = failure, cause, fix
+        self.failure, self._cause, self._fix = failure, cause, fix
         self.incident = Incident(failure.id, failure.code, failure.severity, number, text, cause, fix, failure.source)
-        self.lines = dict.fromkeys([_LOGGED, _CAUGHT_ROLE, _DROPPED, _RETURNED, _RAISED, _REPORTED], 0)
-        self.call_failed = False
         self.last_line = number
+        self._lines: dict[str, int] = {}  # by role
+        self._call_failed = False
+        self._update()
 
-    def add(self, number: int, role: str | None) -> Incident:
-        """Takes one more line. With no role, the line is not counted."""
-        lines, incident = self.lines, self.incident
-        self.last_line = number
-        if role:
-            lines[role] += 1
-        survived = lines[_CAUGHT_ROLE] + lines[_DROPPED]
-        outcomes = survived + lines[_RETURNED]
-        incident.count = max(lines[_LOGGED], outcomes, lines[_RAISED], lines[_REPORTED], 1)
-        severity, remark, fix = self.failure.severity, "", self.fix
-        if self.call_failed or lines[_RETURNED]:
-            if lines[_DROPPED] and not lines[_RETURNED]:
+    def add(self, role: str, count: int = 1) -> None:
+        lines = self._lines
+        if role in lines and len(lines) == 1:  # one more of the same
+            lines[role] += count
+            self.incident.count = lines[role]
+        else:
+            lines[role] = lines.get(role, 0) + count
+            self._update()
+
+    def mark_call_failed(self) -> None:
+        if not self._call_failed:
+            self._call_failed = True
+            self._update()
+
+    def _update(self) -> None:
+        lines, incident = self._lines, self.incident
+        survived = lines.get(_CAUGHT, 0) + lines.get(_DROPPED, 0)
+        incident.count = max(survived + lines.get(_FAILED, 0), 1, *lines.values())
+        severity, remark, fix = self.failure.severity, "", self._fix
+        if self._call_failed or _FAILED in lines:
+            if _DROPPED in lines and _FAILED not in lines:
                 remark = ". No other solver worked, so the call failed"
             elif severity in ("slow", "harmless"):
                 remark = ". Here the call failed"
             severity = "fatal"
-        elif survived >= incident.count and not lines[_DROPPED]:
+        elif survived == incident.count and _DROPPED not in lines:
             severity, remark, fix = "harmless", ". MIOpen caught the error, so it is harmless", ""
         elif severity == "harmless":
             remark = ". This is harmless"
-        elif survived >= incident.count:
+        elif survived == incident.count:
             severity, remark = "slow", ". This is not fatal: MIOpen went on without that solver"
-        incident.severity, incident.cause, incident.fix = severity, self.cause + remark, fix
-        return incident
+        incident.severity, incident.cause, incident.fix = severity, self._cause + remark, fix
 
 
 @dataclass
-class _FailedBuilds:
-    """MIOpen's lines about failed compiles, while the compiler's own line has yet to come."""
+class _Unclaimed:
+    """A run of lines that belongs to no incident yet, and the text of its first."""
 
     line: int
     text: str
     last_line: int
-    kernel: str = ""
-    steps: Counter[bool] = field(default_factory=Counter)  # a compile logs one failed call, and then one status
+    failures: int = 0
 
 
 class Messages:
     """Reads the lines of a log in order, in bounded memory."""
 
     def __init__(self) -> None:
-        self._any = _matcher("miopen", "other")
-        self._compiler = _matcher("compiler")
-        self._other = _matcher("other")
+        failures = [failure for failure in FAILURES if failure is not STATUS_ALONE]
+        self._messages = Matcher([failure for failure in failures if failure.origin != "compiler"])
+        self._compiler = Matcher([failure for failure in failures if failure.origin == "compiler"])
+        self._other = Matcher([failure for failure in failures if failure.origin == "other"])
         self._tallies: dict[object, _Tally] = {}
         self._variants: dict[tuple[str, bool], list[_Tally]] = {}
         self._latest: _Tally | None = None
-        self._latest_serious: _Tally | None = None
         self._latest_dropped: _Tally | None = None
-        self._waiting: _FailedBuilds | None = None
-        self._build: _Tally | None = None  # the latest compiler error
+        self._latest_serious: _Tally | None = None  # what a framework's echo of a status would be about
+        self._build: _Tally | None = None  # the latest failed compile
         self._build_ended = False
+        self._build_steps: _Unclaimed | None = None  # MIOpen's lines about a compile, before the compiler's
+        self._compiler_errors: _Unclaimed | None = None  # a compiler's lines, before MIOpen's
 
     def read(self, number: int, line: str) -> Incident | None:
         """The incident that this line started or joined.
 
-        A failed compile becomes an incident at the compiler's `error:` line, so the lines before that give None.
+        A failed compile becomes an incident once its cause is known, so its first lines may give None.
         """
         if not (
             "rror" in line
             or "arning" in line
-            or "miopenStatus" in line
+            or ("miopenStatus" in line and "miopenStatus_t" not in line)
             or "_STATUS_" in line
             or "by GPU" in line
             or "libMIOpen" in line
             or "what():" in line
-            or ("MIOpen" in line and "Fatal" in line)
         ):
             return None
-        if line[0] != "{":
-            return self._read_text(number, line)
+        if line[0] == "{" and self._may_matter(line) and (texts := _json_lines(line)):
+            incident = None
+            for text in texts:
+                incident = self.read(number, " " + text) or incident  # with the space, it is not JSON again
+            return incident
+        if self._build_steps and number - self._build_steps.last_line > NEAR_WITH_TRACEBACK:
+            self._settle_build_steps()
+        header = _HEADER.search(line)
+        if not header:
+            return self._read_other(number, line)
         incident = None
-        for text in _json_lines(line):
-            incident = self._read_text(number, text) or incident
+        while header:  # several threads may write to one line
+            level, place = header.groups("")
+            start = header.end()
+            header = _HEADER.search(line, start)
+            message = line[start : header.start()] if header else line[start:]
+            incident = self._read_logged(number, level, place, message[:MAX_MESSAGE_LENGTH]) or incident
         return incident
 
     def incidents(self) -> list[Incident]:
         """Most severe first, and then by line. Call it at the end of the log."""
-        self._stop_waiting()
+        self._settle_build_steps()
         order = get_args(Severity)
         incidents = [tally.incident for tally in self._tallies.values()]
         return sorted(incidents, key=lambda incident: (order.index(incident.severity), incident.line))
 
-    def _read_text(self, number: int, line: str) -> Incident | None:
-        if self._waiting and number - self._waiting.last_line > NEAR_WITH_TRACEBACK:
-            self._stop_waiting()
-        if _CAUGHT in line and "MIOpen" in line:
-            message = line.partition(_CAUGHT)[2]
-            return self._read_message(number, message.rpartition("), ")[0] or message.removesuffix(")"), _CAUGHT_ROLE)
-        pieces = _HEADER.split(line) if "MIOpen" in line else [line]
-        if len(pieces) == 1:
-            return self._read_other(number, line)
-        incident = None
-        for start in range(1, len(pieces), 3):  # several threads may write to one line
-            level, place, message = pieces[start : start + 3]
-            incident = self._read_logged(number, level, place or "", message) or incident
-        return incident
+    def _may_matter(self, record: str) -> bool:
+        return "MIOpen" in record or "miopen" in record or "error: " in record or bool(self._other.search(record))
 
-    def _read_logged(self, number: int, level: str | None, place: str, message: str) -> Incident | None:
-        if level is None:
-            return self._read_message(number, message, _RETURNED)
-        message = message[:MAX_MESSAGE_LENGTH]
-        if step := _BUILD_STEP.match(message):
-            return self._read_build_step(number, message, step[1])
+    def _read_logged(self, number: int, level: str, place: str, message: str) -> Incident | None:
+        """`MIOpen(HIP): level [place] message`, or with no level, `MIOpen Error: message`."""
+        text = _without_location(message)
+        if not level:
+            return self._read_message(number, text, _FAILED)
+        if message.startswith(_BUILD_STEPS):
+            return self._read_build_step(number, message)
         if place.startswith("Build"):
-            return self._read_compiler(number, message, from_miopen=True)
-        # A function that logs an exception, with its source location, has caught it.
-        if place == "EvaluateInvokers" or ("pp:" in message and _LOCATION.match(message)):
-            return self._read_message(number, message, _DROPPED)
-        if level == "Warning" and not self._any.regex.match(message):
-            return None
-        return self._read_message(number, message if message.strip() else place + ":", _LOGGED)
+            found = _COMPILER_ERROR.search(message)
+            return self._read_compiler(number, message[found.start() :], in_kernel=True) if found else None
+        is_exception = text != message  # the function caught it, and logs it with its source location
+        if place == "EvaluateInvokers" or (is_exception and _SEARCHING.search(place)):
+            return self._read_message(number, text, _DROPPED)
+        if level == "Error":
+            return self._read_message(number, text or _without_location(place + ":"), _LOGGED)
+        if is_exception:
+            return self._read_message(number, text, _CAUGHT)
+        match = self._messages.match(text)
+        return self._read_message(number, text, _LOGGED, match) if match else None
 
     def _read_other(self, number: int, line: str) -> Incident | None:
-        """A line without MIOpen's prefix."""
-        if _UNCAUGHT in line and ("miopen" in line.lower() or "MLOpen" in line):
-            return self._read_message(number, line.partition(_UNCAUGHT)[2], _RETURNED)
-        if found := self._other.regex.search(line):
-            return self._read_message(number, line[found.start() :], _LOGGED)
-        if ("miopenStatus" in line or "MIOPEN_STATUS_" in line) and (found := _STATUS.search(line)):
-            return self._read_status(number, line, found)
-        if "error: " in line:
-            return self._read_compiler(number, line, from_miopen=False)
+        """A line that is not one of MIOpen's errors or warnings."""
+        if "Caught exception: (" in line and "MIOpen" in line:
+            rest = line.partition("Caught exception: (")[2]
+            message = rest.rpartition("), ")[0] or rest.removesuffix(")")
+            return self._read_message(number, _without_location(message[:MAX_MESSAGE_LENGTH]), _CAUGHT)
+        if "what():" in line and ("miopen" in line.lower() or "MLOpen" in line):
+            message = line.partition("what():")[2]
+            return self._read_message(number, _without_location(message[:MAX_MESSAGE_LENGTH]), _FAILED)
+        if "miopenStatus" in line and (found := _STATUS.search(line)):
+            if ours := _OUR_ERROR.search(line):
+                return self._read_our_error(number, ours[1][:MAX_MESSAGE_LENGTH].removesuffix(")"))
+            return self._read_status(number, line, found[0], found[1])
+        if "MIOPEN_STATUS_" in line and (found := _STATUS_IN_CAPITALS.search(line)):
+            return self._read_status(number, line, found[0], found[1].title().replace("_", ""))
+        if "error: " in line and (found := _COMPILER_ERROR_AT_COLUMN.search(line)):
+            in_kernel = "comgr-" in line or "<inline asm>" in line
+            return self._read_compiler(number, line[found.start(1) :][:MAX_MESSAGE_LENGTH], in_kernel)
+        if shown := self._other.search(line):
+            failure, start = shown
+            role = _FAILED if failure.severity == "fatal" else _LOGGED
+            return self._read_message(number, line[start : start + MAX_MESSAGE_LENGTH], role)
         return None
 
-    def _read_message(self, number: int, message: str, role: str) -> Incident | None:
-        text = _without_location(message[:MAX_MESSAGE_LENGTH].strip())
+    def _read_message(self, number: int, text: str, role: str, match: Match | None = None) -> Incident | None:
+        text = text.strip()
         if not text or text.startswith(IGNORED):
             return None
         latest = self._latest
         if latest and text.startswith(latest.failure.sequels) and number - latest.last_line <= NEAR:
-            latest.call_failed |= role == _RETURNED
-            return self._add(latest, number, None)
-        match = self._any.match(text)
-        if match and match.failure is BUILD_FAILED:
-            return self._read_build_end(number, text, match, role)
-        if match and match.failure is NO_CONVOLUTION_SOLVER:
+            if role == _FAILED:
+                latest.mark_call_failed()
+            return self._join(latest, number)
+        match = match or self._messages.match(text) or _UNKNOWN
+        if match.failure is BUILD_FAILED:
+            return self._read_build_end(number, text, role)
+        if match.failure is NO_CONVOLUTION_SOLVER:
             dropped = self._latest_dropped
             if dropped and number - dropped.last_line <= NEAR:
-                dropped.call_failed = True
-                return self._add(dropped, number, None)
-        return self._add(self._tally(number, text, match, role), number, role)
+                dropped.mark_call_failed()
+                return self._join(dropped, number)
+        return self._join(self._tally(number, text, match, role), number, role)
 
-    def _read_status(self, number: int, line: str, found: re.Match[str]) -> Incident:
+    def _read_our_error(self, number: int, cause: str) -> Incident | None:
+        """A `MIOpenError` holds the compiler's line, if there was one, and then MIOpen's."""
+        if cause.startswith("error: ") and "; " in cause:
+            compiler_error, _, cause = cause.rpartition("; ")
+            if cause.startswith(tuple(BUILD_FAILED.patterns)):
+                self._read_compiler(number, compiler_error, in_kernel=True)
+        return self._read_message(number, cause, _FAILED)
+
+    def _read_status(self, number: int, line: str, text: str, status: str) -> Incident:
         """A framework's echo of the status that MIOpen returned."""
-        self._stop_waiting()
+        self._settle_build_steps()
         tally = self._latest_serious
-        if tally and tally.failure is not STATUS_ALONE and number - tally.last_line <= NEAR_WITH_TRACEBACK:
-            tally.call_failed = True
-            return self._add(tally, number, None)
-        status = found[1].title().replace("_", "") if found[1].isupper() else found[1]
-        tally = self._tally(number, found[0], _Match(STATUS_ALONE, (("status", status),)), _RAISED)
-        return self._add(tally, number, _RAISED if "RuntimeError" in line else _REPORTED)
+        if tally and number - tally.last_line <= NEAR_WITH_TRACEBACK:
+            tally.mark_call_failed()
+            return self._join(tally, number)
+        tally = self._tally(number, text, Match(STATUS_ALONE, (status,), ("status",)), _FAILED)
+        return self._join(tally, number, _RAISED if "RuntimeError" in line else _REPORTED)
 
-    def _read_build_step(self, number: int, message: str, kernel: str | None) -> Incident | None:
-        waiting = self._waiting = self._waiting or _FailedBuilds(number, message, number)
-        waiting.last_line = number
-        waiting.kernel = kernel or waiting.kernel
-        waiting.steps[message.startswith("'")] += 1
+    def _read_build_step(self, number: int, message: str) -> Incident | None:
+        steps = self._build_steps = self._build_steps or _Unclaimed(number, message, number)
+        steps.last_line = number
+        if not message.startswith("'"):
+            steps.failures += 1
         match = self._compiler.match(message)
         return self._start_build(number, message, match) if match else None
 
-    def _read_compiler(self, number: int, line: str, from_miopen: bool) -> Incident | None:
+    def _read_compiler(self, number: int, text: str, in_kernel: bool) -> Incident | None:
         """The first error of a compile names its cause, and the later ones join it."""
-        found = _COMPILER_ERROR.search(line)
-        if not found:
-            return None
-        place = line[: found.start()]
-        text = line[found.start()].lower() + line[found.start() + 1 : found.start() + MAX_MESSAGE_LENGTH]
-        in_kernel = from_miopen or "comgr-" in place or "<inline asm>" in place
-        build = self._build
-        if not self._waiting and build and not self._build_ended and number - build.last_line <= NEAR:
-            return self._add(build, number, None) if in_kernel or place.endswith(": ") else None
-        if not (in_kernel or (self._waiting and number - self._waiting.last_line <= NEAR)):
-            return None
-        match = self._compiler.match(text)
-        if not match or (match.failure is COMPILE_ERROR and not (self._waiting or "miopen" in line.lower())):
-            return None
-        return self._start_build(number, text, match)
+        steps, errors = self._build_steps, self._compiler_errors
+        if not steps and (build := self._open_build(number)):
+            return self._join(build, number)
+        if in_kernel or (steps and number - steps.last_line <= NEAR):
+            return self._start_build(number, text, self._match_compiler(text))
+        if errors and number - errors.last_line <= NEAR:
+            errors.last_line = number
+        else:
+            self._compiler_errors = _Unclaimed(number, text, number)
+        return None
 
-    def _start_build(self, number: int, text: str, match: _Match) -> Incident:
-        self._build, self._build_ended = self._tally(number, text, match, _LOGGED), False
-        return self._add_waiting(self._build, number)
-
-    def _read_build_end(self, number: int, text: str, match: _Match, role: str) -> Incident:
-        build = self._build
-        if not build or number - build.last_line > NEAR_WITH_TRACEBACK or (self._waiting and self._build_ended):
-            build = self._build = self._tally(number, text, match, role)
+    def _read_build_end(self, number: int, text: str, role: str) -> Incident:
+        self._settle_build_steps()
+        self._claim_compiler_errors(number)
+        if not self._build or number - self._build.last_line > NEAR_WITH_TRACEBACK:
+            self._build = self._tally(number, text, Match(BUILD_FAILED), role)
         self._build_ended = True
-        self._add_waiting(build, number)
-        return self._add(build, number, None if role == _LOGGED else role)
+        return self._join(self._build, number, None if role == _LOGGED else role)
 
-    def _stop_waiting(self) -> None:
-        """The compiler's line has not come, or it came before MIOpen's lines."""
-        if waiting := self._waiting:
-            build = self._build
-            if not build or self._build_ended or waiting.line - build.last_line > NEAR:
-                match = _Match(BUILD_FAILED, (("file", waiting.kernel or "source"),))
-                build = self._tally(waiting.line, waiting.text, match, _LOGGED)
-            self._add_waiting(build, waiting.last_line)
+    def _match_compiler(self, text: str) -> Match:
+        return self._compiler.match(text[text.index("error: ") :]) or Match(COMPILE_ERROR)
 
-    def _add_waiting(self, tally: _Tally, number: int) -> Incident:
-        if self._waiting:
-            tally.lines[_LOGGED] += self._waiting.steps[False]
-            self._waiting = None
-        return self._add(tally, number, None)
+    def _open_build(self, number: int) -> _Tally | None:
+        """The failed compile whose lines are still coming."""
+        build = self._build
+        return build if build and not self._build_ended and number - build.last_line <= NEAR else None
 
-    def _add(self, tally: _Tally, number: int, role: str | None) -> Incident:
-        incident = tally.add(number, role)
-        self._latest = tally
-        if role == _DROPPED:
-            self._latest_dropped = tally
-        elif incident.severity == "fatal" or (incident.severity == "unknown" and not self._call_just_failed(number)):
-            self._latest_serious = tally
-        elif tally is self._latest_serious:
+    def _start_build(self, number: int, text: str, match: Match) -> Incident:
+        self._build, self._build_ended = self._tally(number, text, match, _LOGGED), False
+        self._compiler_errors = None
+        return self._claim_build_steps(self._build, number)
+
+    def _settle_build_steps(self) -> None:
+        """No line of the compiler's has followed MIOpen's lines. It came before them, or it is not in the log."""
+        if steps := self._build_steps:
+            if build := self._open_build(steps.line):
+                self._claim_build_steps(build, steps.last_line)
+            elif not self._claim_compiler_errors(steps.line):
+                self._start_build(steps.line, steps.text, Match(BUILD_FAILED))
+
+    def _claim_compiler_errors(self, number: int) -> Incident | None:
+        errors, self._compiler_errors = self._compiler_errors, None
+        if not errors or number - errors.last_line > NEAR:
+            return None
+        return self._start_build(errors.line, errors.text, self._match_compiler(errors.text))
+
+    def _claim_build_steps(self, build: _Tally, number: int) -> Incident:
+        if steps := self._build_steps:
+            build.add(_LOGGED, steps.failures)
+            self._build_steps, number = None, max(number, steps.last_line)
+        return self._join(build, number)
+
+    def _join(self, tally: _Tally, number: int, role: str | None = None) -> Incident:
+        """Gives a line to an incident. With no role, the line is not counted."""
+        if role:
+            tally.add(role)
+            if role == _DROPPED:
+                self._latest_dropped = tally
+        self._latest, tally.last_line = tally, number
+        severity, serious = tally.incident.severity, self._latest_serious
+        if severity == "fatal":
+            if tally.failure is not STATUS_ALONE:
+                self._latest_serious = tally
+        elif severity == "unknown" and tally.failure is _UNKNOWN.failure:
+            if not serious or serious.incident.severity != "fatal" or number - serious.last_line > NEAR:
+                self._latest_serious = tally
+        elif tally is serious:
             self._latest_serious = None
-        return incident
+        return tally.incident
 
-    def _call_just_failed(self, number: int) -> bool:
-        tally = self._latest_serious
-        return tally is not None and tally.incident.severity == "fatal" and number - tally.last_line <= NEAR
-
-    def _tally(self, number: int, text: str, match: _Match | None, role: str) -> _Tally:
+    def _tally(self, number: int, text: str, match: Match, role: str) -> _Tally:
         """The tally of this failure with these details. Failed calls have their own share of the memory."""
-        failure, fields = match or (UNKNOWN, ())
-        details = _VOLATILE.sub("", text) if failure is UNKNOWN or failure is COMPILE_ERROR else fields
-        key: object = (failure.id, details)
+        failure, values, names = match
+        key: object = (failure.id, _stable(text) if match is _UNKNOWN or failure is COMPILE_ERROR else values)
         if tally := self._tallies.get(key):
             return tally
-        kind = (failure.id, role == _RETURNED)
+        kind = (failure.id, role == _FAILED)
         variants = self._variants.setdefault(kind, [])
         if len(variants) > MAX_VARIANTS:
             return variants[-1]
@@ -371,34 +362,41 @@ class Messages:
             key = kind
             cause, fix = f"More messages like that on line {variants[0].incident.line} follow, with other details", ""
         else:
-            values = {name: printable(value) for name, value in fields}
-            cause, fix = failure.cause.format(text=text.rstrip("."), **values), failure.fix.format(**values)
+            fields = dict(zip(names, values, strict=True))
+            cause, fix = failure.cause.format(text=text.rstrip("."), **fields), failure.fix.format(**fields)
         tally = self._tallies[key] = _Tally(failure, number, text, cause, fix)
         variants.append(tally)
         return tally
 
 
 def _without_location(message: str) -> str:
-    """The text after the host and the source path. If there is none, the name of the source file."""
-    location = _LOCATION.match(message) if "pp:" in message else None
-    if not location:
-        return message
-    return message[location.end() :] or message.replace("\\", "/").rpartition("/")[2]
+    """The text after the host and the source path. If there is none, the name of the source file and the line."""
+    while "pp:" in message and (location := _LOCATION.search(message)):
+        if location.end() == len(message):
+            return message.replace("\\", "/").rpartition("/")[2]
+        message = message[location.end() :]
+    return message
 
 
-def _json_lines(line: str) -> Iterator[str]:
+def _stable(text: str) -> str:
+    """Without what differs between repeats."""
+    if "0x" in text:
+        text = _POINTER.sub("", text)
+    return _TEMPORARY_NAME.sub("", text) if "/" in text or "\\" in text else text
+
+
+def _json_lines(line: str) -> list[str]:
     """The lines of text in a JSON log record."""
     try:
-        record = json.loads(line)
+        values = [json.loads(line)]
     except (ValueError, RecursionError):
-        yield line
-        return
-    values = [record]
-    while values:
-        value = values.pop()
+        return []
+    lines = []
+    for value in values:  # the list grows
         if isinstance(value, str):
-            yield from value.splitlines()
+            lines += value.splitlines()
         elif isinstance(value, dict):
-            values.extend(reversed(value.values()))
+            values += value.values()
         elif isinstance(value, list):
-            values.extend(reversed(value))
+            values += value
+    return lines

@@ -58,7 +58,7 @@ FAILURES = [
         "slow",
         ["Invalid elapsed time detected"],
         "A solver's timing was dropped, because HIP measured zero or less. The search may repeat in later calls",
-        "MIOPEN_FIND_MODE=FAST chooses a solver without timing it.",
+        f"MIOPEN_FIND_MODE=FAST chooses a solver without timing it. {DROP_IN}",
         GITHUB + "ROCm/TheRock/issues/7958",
     ),
     Failure(

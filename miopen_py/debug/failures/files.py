@@ -72,7 +72,6 @@ FAILURES = [
             _SQLITE + "file is not a database",
             _SQLITE + "no such ",
             "Possible database corruption",
-            "Invalid fields in table",
         ],
         "One of MIOpen's databases is damaged, or another release of MIOpen wrote it",
         _DELETE,
@@ -93,7 +92,7 @@ FAILURES = [
     Failure(
         "file-system",
         "fatal",
-        ["filesystem error: ", "boost::filesystem::", "create_directories: "],
+        ["filesystem error: ", "boost::filesystem::", "create_directories: ", "File system operation error"],
         "MIOpen could not create or change a file or a folder. It writes to its user database, its kernel cache and "
         "the temporary folder",
         f"{_MOVE} If the path is in the temporary folder, set TMPDIR too.",
@@ -133,8 +132,9 @@ FAILURES = [
             "Ill-formed file: ID not found",
             "Error parsing payload under the key",
             "None contents under the key",
+            "Invalid fields in table",
         ],
-        "A line of one of MIOpen's text databases is damaged. MIOpen skips it, and may search again",
+        "A part of one of MIOpen's databases is damaged. MIOpen skips it, and may search again",
         _DELETE,
         GITHUB + "ROCm/rocm-libraries/issues/3110",
         code="database",

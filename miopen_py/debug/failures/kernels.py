@@ -14,7 +14,7 @@ _FIND_THE_KERNEL = (
 COMPILE_ERROR = Failure(
     "compile-error",
     "fatal",
-    ["error: *", "fatal error: *"],
+    ["error: "],
     "The compiler rejected one of the kernels that MIOpen compiles at run time",
     DROP_IN,
     GITHUB + "ROCm/MIOpen/issues/1549",
@@ -23,8 +23,8 @@ COMPILE_ERROR = Failure(
 BUILD_FAILED = Failure(
     "build-failed",
     "fatal",
-    ["Code object build failed. Source: {file}"],
-    "MIOpen could not compile its kernel {file}. The compiler's own `error:` line is not in this log",
+    ["Code object build failed", "Failed cmd: "],
+    "MIOpen could not compile one of its kernels. The compiler's own `error:` line is not in this log",
     f"Run again with MIOPEN_LOG_LEVEL=4, and keep all of stderr. {DROP_IN}",
     MIOPEN_SOURCE + "hipoc/hipoc_program.cpp",
 )
@@ -33,7 +33,7 @@ FAILURES = [
     Failure(
         "rocrand-header",
         "fatal",
-        ["fatal error: 'rocrand/{file}' file not found"],
+        ["error: 'rocrand/{file}' file not found"],
         "The header rocrand/{file} is missing. MIOpen needs it to compile its dropout kernel, which recurrent "
         "layers use",
         "Install rocRAND's headers (rocrand-dev, rocrand-devel or librocrand-dev), and set ROCM_PATH to the folder "
@@ -44,7 +44,7 @@ FAILURES = [
     Failure(
         "cxx-header",
         "fatal",
-        ["fatal error: '{header}' file not found"],
+        ["error: '{header}' file not found"],
         "The C++ standard header <{header}> is missing. MIOpen needs it to compile a kernel at run time",
         "On Linux, install the headers of the newest GCC on the machine, such as libstdc++-12-dev on Ubuntu 22.04. "
         f"On Windows, install the C++ Build Tools of Visual Studio. {DROP_IN}",
@@ -54,7 +54,7 @@ FAILURES = [
     Failure(
         "missing-header",
         "fatal",
-        ["fatal error: '{file}' file not found"],
+        ["error: '{file}' file not found"],
         "The header {file} is missing. MIOpen needs it to compile a kernel at run time",
         f"Install the package that has this header. For one of ROCm's, set ROCM_PATH to ROCm's folder. {DROP_IN}",
         GITHUB + "ROCm/MIOpen/issues/1105",
@@ -83,7 +83,7 @@ FAILURES = [
     Failure(
         "open-files",
         "fatal",
-        ["fatal error: *Too many open files", "error: *Too many open files"],
+        ["error: *Too many open files"],
         "The process reached its limit of open files. Some releases of MIOpen keep a file open for each kernel",
         "Raise the limit before the program starts, as with `ulimit -n 65536`.",
         GITHUB + "ROCm/MIOpen/issues/2911",
