@@ -59,7 +59,12 @@ class LibraryNotFoundError(Error, OSError):
 
 
 class VerificationError(Error):
-    """Under `options(verify=True)`, two backends disagreed. The message ends with a repro."""
+    """Under `options(verify=...)`, a kernel gave a wrong result. The message ends with a repro.
+
+    `path` is the file that holds the call's inputs, or None if it could not be written.
+    """
+
+    path: str | None = None
 
 
 class MIOpenError(Error, RuntimeError):

@@ -14,10 +14,13 @@ from .runtime import Device
 from .runtime.handle import Handle
 
 Backend = Literal["auto", "miopen", "hip", "reference"]
+Verify = bool | Literal["always"]
 
 BACKENDS: tuple[str, ...] = get_args(Backend)
 VARIABLE = "MIOPEN_PY_BACKEND"
 CROSS_CHECK_VARIABLE = "MIOPEN_PY_CROSS_CHECK"
+VERIFY_VARIABLE = "MIOPEN_PY_VERIFY"
+VERIFY_VALUES: dict[str, Verify] = {"0": False, "1": True, "always": "always"}
 
 
 class Observer(Hashable, Protocol):
@@ -35,7 +38,7 @@ class Options(NamedTuple):
     tune: bool = False
     deterministic: bool = False
     workspace_limit: int | None = None
-    verify: bool = False
+    verify: Verify | None = None
     tf32: bool = False
     exclude: frozenset[str] = frozenset()
     handle: Handle | None = None
@@ -50,10 +53,11 @@ class Options(NamedTuple):
         return self.backend == "auto" and self.cross_check
 
     def resolved(self, backend: object = None) -> "Options":
-        """With the backend settled: the call's own, else this block's, else the environment's."""
+        """With the backend settled: the call's own, else this block's, else the environment's. So is `verify`."""
         if backend is None:
             backend = self.backend or os.environ.get(VARIABLE) or "auto"
-        return self._replace(backend=_backend(backend))
+        verify = _verify_variable() if self.verify is None else self.verify
+        return self._replace(backend=_backend(backend), verify=verify)
 
 
 current = contextvars.ContextVar("miopen_py options", default=Options())  # noqa: B039  (it is immutable)
@@ -83,6 +87,21 @@ def _cross_check_variable() -> bool:
     return value == "1"
 
 
+def _verify_variable() -> Verify:
+    value = os.environ.get(VERIFY_VARIABLE, "").strip() or "0"
+    if value.lower() not in VERIFY_VALUES:
+        raise OptionError(f"{VERIFY_VARIABLE} must be 0, 1 or always, not {value!r}")
+    return VERIFY_VALUES[value.lower()]
+
+
+def _verify(value: object) -> Verify:
+    if isinstance(value, str) and value == "always":
+        return "always"
+    if not isinstance(value, int | np.bool_):
+        raise OptionError(f'verify must be True or False, or "always", not {value!r}')
+    return bool(value)
+
+
 def _switch(name: str, value: object) -> bool:
     if not isinstance(value, int | np.bool_):
         raise OptionError(f"{name} must be True or False, not {value!r}")
@@ -102,7 +121,7 @@ def options(
     tune: bool | None = None,
     deterministic: bool | None = None,
     workspace_limit: int | None = None,
-    verify: bool | None = None,
+    verify: Verify | None = None,
     tf32: bool | None = None,
     exclude: Iterable[str] | None = None,
     handle: Handle | None = None,
@@ -115,7 +134,8 @@ def options(
         tune: Time every kernel for each new convolution, and save the winner in the tuning file.
         deterministic: Use only kernels whose results are the same bits from run to run.
         workspace_limit: Pass over kernels that need more bytes of workspace than this.
-        verify: Check each new plan's first result against the reference, and raise VerificationError.
+        verify: True checks each new plan's first result against the reference, and "always" checks every call on the
+            device. A wrong result raises VerificationError, and its inputs are saved. The default is MIOPEN_PY_VERIFY.
         tf32: Allow float32 convolutions to round their operands to 10 bits of mantissa.
         exclude: The names, as in `plan.kernel`, of kernels and MIOpen solvers never to use.
         handle: Run MIOpen on this handle instead of the ops' own.
@@ -125,16 +145,12 @@ def options(
     Raises:
         OptionError: An option has no such value.
     """
-    switches = {
-        "tune": tune,
-        "deterministic": deterministic,
-        "verify": verify,
-        "tf32": tf32,
-        "cross_check": cross_check,
-    }
+    switches = {"tune": tune, "deterministic": deterministic, "tf32": tf32, "cross_check": cross_check}
     changes: dict[str, Any] = {name: _switch(name, value) for name, value in switches.items() if value is not None}
     if backend is not None:
         changes["backend"] = _backend(backend)
+    if verify is not None:
+        changes["verify"] = _verify(verify)
     if workspace_limit is not None:
         if not isinstance(workspace_limit, numbers.Integral) or workspace_limit < 0:
             raise OptionError(f"workspace_limit must be a number of bytes, not {workspace_limit!r}")

@@ -73,6 +73,18 @@ def first_surviving(
     raise UnsupportedError(f"every fallback kernel is ruled out: {'; '.join(objections['hip'])}")
 
 
+def options_that_choose(call: Call, kernel: str, context: Context) -> Options:
+    """The context's options, which name a backend, with every kernel excluded that would be chosen before this one."""
+    device, options = context.device, context.options._replace(tune=False)
+    earlier: set[str] = set()
+    for candidate in candidates(call, device, options, Context(device, options, context.stream, context.adapter)):
+        if candidate.route and candidate.route.name == kernel:
+            return options._replace(exclude=frozenset(earlier))
+        if candidate.route:
+            earlier.add(candidate.route.name)
+    return context.options  # only tuning finds it
+
+
 def case_of(call: Call, device: Device) -> Case:
     return Case(call, call.packed_tensors, miopen_version(), device.arch if device.kind == "rocm" else "")
 

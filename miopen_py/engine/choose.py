@@ -6,15 +6,18 @@ import functools
 import logging
 from collections.abc import Iterator
 
+from ..arrays.adapter import OWN, Adapter
 from ..errors import MIOpenError, OutOfMemoryError, is_out_of_memory, warn
 from ..family import Call, Context, Declined, Route, Runner
 from ..raw import messages
 from ..runtime import GPU, Device, memory, survey
 from ..settings import Options
-from . import cache, checking, cross_check, streams, tuning, verify
+from . import cache, checking, cross_check, streams, tuning
 from .bind import Bound
 from .candidates import Candidate, candidates, first_surviving, objection_from, our_candidates
+from .monitor import Monitor
 from .staging import Staging
+from .verify import Verifier
 
 log = logging.getLogger("miopen_py")
 
@@ -28,18 +31,18 @@ class Choice:
     route: Route
     reason: str
     run: Runner
-    verifier: verify.Verifier | None = None
+    verifier: Verifier | Monitor | None = None
     had_no_room: bool = False  # whether a call has failed to allocate its workspace
     instead: "Choice | None" = None  # see `after_no_room`
     is_instead: bool = False  # whether it stands in for MIOpen, for want of room
 
-    def runner(self, call: Call, staging: Staging) -> Runner:
-        """For the tensors as they lie in `staging`."""
+    def runner(self, call: Call, staging: Staging, adapter: Adapter = OWN) -> Runner:
+        """For the tensors as they lie in `staging`. A verifier takes its scratch memory from the adapter."""
         run = self.run if staging.route is self.route else staging.route.build()
         if not isinstance(self.device, GPU):
             return run
         if self.verifier:
-            run = self.verifier.around(run, call, staging.wanted)
+            run = self.verifier.around(run, call, staging.wanted, adapter)
         return staging.around(run, self.device)
 
 
@@ -94,7 +97,8 @@ def choose(call: Call, device: Device, options: Options, context: Context | None
     reason = "; ".join(filter(None, [reason, candidate.route.note])) if reason else candidate.reason
     choice = Choice(device, candidate.backend, candidate.route, reason, run)
     if options.verify and isinstance(device, GPU) and choice.backend != "reference":
-        choice.verifier = verify.Verifier(device, options._replace(backend=choice.backend), choice.route.name)
+        kind = Monitor if options.verify == "always" else Verifier
+        choice.verifier = kind(choice.route.name, device, options._replace(backend=choice.backend))
     if context is None and options.backend == "auto" and not survey().gpus:
         _warn_of_no_gpu()
     if log.isEnabledFor(logging.INFO):

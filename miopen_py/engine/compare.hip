@@ -3,9 +3,9 @@
 
 constexpr int THREADS = 256, N = 16 / sizeof(T);
 
-// The tensors' memory is padded to whole packs.
 struct Seeded { i64 count; u32 seed; float low, high; };
 struct Compared { i64 count, threads; };
+struct Combined { i64 count; };
 
 DEVICE u32 mixed(u32 bits) {
   bits = (bits ^ bits >> 16) * 0x7feb352du;
@@ -13,7 +13,7 @@ DEVICE u32 mixed(u32 bits) {
   return bits ^ bits >> 16;
 }
 
-// Uniform values from `low` to `high`.
+// Uniform values from `low` to `high`. The tensor's memory is padded to whole packs.
 KERNEL(THREADS) fill_seeded(T* out, Seeded a) {
   i64 first = thread_id() * N;
   if (first >= a.count) return;
@@ -26,22 +26,51 @@ KERNEL(THREADS) fill_seeded(T* out, Seeded a) {
   store(out + first, packed<T>(values));
 }
 
-// Each block writes the largest difference that it saw, and the largest finite value of `ours`. The difference is
-// infinite where only one of the two is a number, or where they are unlike infinities.
-KERNEL(THREADS) largest_difference(const T* ours, const T* theirs, float* found, Compared a) {
-  float difference = 0, largest = 0;
-  for (i64 first = thread_id() * N; first < a.count; first += a.threads * N) {
-    Pack<T, N> these = load<N>(ours + first), those = load<N>(theirs + first);
-    UNROLL for (int i = 0; i < N; i++) {
-      auto x = these[i], y = those[i];
-      if (first + i >= a.count) continue;
-      if (fabsf(x) < infinity<float>()) largest = larger(largest, fabsf(x));
-      if (x == y || (x != x && y != y)) continue;
-      float apart = is<T, int32> || is<T, int64> ? fabsf(i64(x) - i64(y)) : fabsf(x - y);
-      difference = apart == apart ? larger(difference, apart) : infinity<float>();
-    }
+// The fields of compare.py's Summary. Each is a maximum, so a flag is 0 or 1.
+enum Field { DIFFERENCE, LARGEST, UNLIKE, NOT_FINITE, OTHER_NOT_FINITE, FIELDS };
+typedef decltype(Wide<T>() + 0.f) Real;
+
+DEVICE Real magnitude(Real x) { return x < 0 ? -x : x; }
+
+DEVICE void summarize(Wide<T> x, Wide<T> other, Real (&found)[FIELDS]) {
+  bool is_finite = magnitude(x) < infinity<Real>(), other_is_finite = magnitude(other) < infinity<Real>();
+  if (!is_finite) found[NOT_FINITE] = 1;
+  if (!other_is_finite) found[OTHER_NOT_FINITE] = 1;
+  else found[LARGEST] = larger(found[LARGEST], magnitude(other));
+  if (is_finite && other_is_finite) {
+    Real apart = is<T, int32> || is<T, int64> ? Real(i64(x) - i64(other)) : Real(x - other);
+    found[DIFFERENCE] = larger(found[DIFFERENCE], magnitude(apart));
+  } else if (x != other && (x == x || other == other)) {
+    found[UNLIKE] = 1;
   }
-  difference = reduce(difference, THREADS, Max());
-  largest = reduce(largest, THREADS, Max());
-  if (threadIdx.x == 0) found[2 * block_id()] = difference, found[2 * block_id() + 1] = largest;
+}
+
+DEVICE void write_summary(double* summary, Real (&found)[FIELDS]) {
+  UNROLL for (int field = 0; field < FIELDS; field++) {
+    Real largest = reduce(found[field], THREADS, Max());
+    if (threadIdx.x == 0) summary[field] = largest;
+  }
+}
+
+// Each block writes the summary of its part of the two tensors.
+KERNEL(THREADS) summarize_parts(const T* values, const T* others, double* summaries, Compared a) {
+  Real found[FIELDS] = {};
+  i64 in_packs = a.count - a.count % N;
+  for (i64 first = thread_id() * N; first < in_packs; first += a.threads * N) {
+    Pack<T, N> these = load<N>(values + first), those = load<N>(others + first);
+    UNROLL for (int i = 0; i < N; i++) summarize(these[i], those[i], found);
+  }
+  i64 last = in_packs + thread_id();
+  if (last < a.count) summarize(widen(values[last]), widen(others[last]), found);
+  write_summary(summaries + FIELDS * block_id(), found);
+}
+
+// One block combines `count` summaries.
+KERNEL(THREADS) combine_summaries(const double* parts, double* summary, Combined a) {
+  Real found[FIELDS] = {};
+  for (i64 part = threadIdx.x; part < a.count; part += THREADS) {
+    UNROLL for (int field = 0; field < FIELDS; field++)
+      found[field] = larger(found[field], Real(parts[FIELDS * part + field]));
+  }
+  write_summary(summary, found);
 }

@@ -54,7 +54,7 @@ def _write(bound: Bound, choice: Choice, overwritten: Sequence[int] = ()) -> Lau
     assert isinstance(bound.home, GPU)
     staging = Staging(bound.call, choice.route, bound.tensors, bound.pointers, overwritten)
     with streams.entered(bound.allocator, bound.home, bound.stream):
-        run = _observed(choice.runner(bound.call, staging), bound, choice)
+        run = _observed(choice.runner(bound.call, staging, bound.allocator), bound, choice)
         if choice.is_instead:
             return _unless_lent(launch.write(bound, run, staging.workspace_bytes))
         if choice.backend == "miopen" and bound.options.backend == "auto" and staging.workspace_bytes > SMALL_BYTES:

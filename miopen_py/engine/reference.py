@@ -14,13 +14,32 @@ from ..runtime import GPU, Device
 
 # The largest error that counts as agreement, as a share of the largest value in the result.
 TOLERANCES = {DType.float64: 1e-10, DType.float32: 1e-3, DType.float16: 1e-2, DType.bfloat16: 4e-2}
-FLOAT16_SUBNORMAL_STEPS = 2.0**-23
+# What underflow explains: two steps between float16's subnormal numbers, or that a kernel flushes float32's to zero.
+UNDERFLOW_ERRORS = {DType.float16: 2.0**-23, DType.bfloat16: 2.0**-126, DType.float32: 2.0**-126}
+
+# The reference takes about a second at these sizes.
+MAX_FLOPS, MAX_ELEMENTS = 2 * 10**9, 1 << 23
+
+ROUNDING_ERRORS = {DType.float64: 2.0**-53, DType.float32: 2.0**-24, DType.float16: 2.0**-11, DType.bfloat16: 2.0**-8}
+MARGIN_ROUNDINGS = 16  # on ill-conditioned data, a right kernel may be off by the effect of this many roundings
+
+
+def is_affordable(call: Call, effort: int = 1) -> bool:
+    elements = sum(tensor.size for tensor in call.problem.tensors if tensor)
+    return call.problem.flops <= effort * MAX_FLOPS and elements <= effort * MAX_ELEMENTS
+
+
+def written_tensors(call: Call) -> tuple[TensorDescriptor, ...]:
+    return tuple(tensor for index in call.written if (tensor := call.problem.tensors[index]))
+
+
+def written_names(call: Call) -> list[str]:
+    return [*call.op.results, *(call.names[index] for index in call.updated)]
 
 
 def compute(call: Call, inputs: Sequence[Array | None]) -> list[Array]:
     """The value of each written tensor, computed in float64 and rounded once."""
-    tensors = [tensor for index in call.written if (tensor := call.problem.tensors[index])]
-    return [_rounded(value, tensor) for value, tensor in zip(_exact(call, inputs), tensors, strict=True)]
+    return [_rounded(value, tensor) for value, tensor in zip(_exact(call, inputs), written_tensors(call), strict=True)]
 
 
 def _exact(call: Call, inputs: Sequence[Array | None]) -> list[Any]:
@@ -69,34 +88,78 @@ def store(values: Array, tensor: TensorDescriptor | None, pointer: int, device: 
         View(tensor, device, pointer, False, None).as_numpy()[...] = values
 
 
+def restore_updated(
+    call: Call, inputs: Sequence[Array | None], pointers: Sequence[int], device: Device, stream: int
+) -> None:
+    """Give the operands that a wrong kernel has updated in place their earlier values."""
+    for index in call.updated:
+        if (before := inputs[index]) is not None:
+            store(before, call.problem.inputs[index], pointers[index], device, stream)
+
+
 def allowed_error(call: Call, dtype: DType, largest: float) -> float:
     """What rounding explains, in a result of this dtype whose values, or the terms of whose sums, reach `largest`."""
     tolerance = max(TOLERANCES.get(tensor.dtype, 0.0) for tensor in call.problem.outputs)
-    return tolerance * largest + (FLOAT16_SUBNORMAL_STEPS if dtype == DType.float16 else 0.0)
+    return tolerance * largest + UNDERFLOW_ERRORS.get(dtype, 0.0)
 
 
 def disagreement(call: Call, inputs: Sequence[Array | None], results: Sequence[Array | None]) -> str | None:
     """How the written tensors differ from the reference's, if by more than rounding."""
-    floor = call.problem.magnitude(*(0.0 if array is None else _largest(array) for array in inputs))
-    for number, (index, result, value) in enumerate(zip(call.written, results, _exact(call, inputs), strict=True)):
-        tensor = call.problem.tensors[index]
-        assert tensor
-        got, want = np.asarray(result, np.float64), _rounded(value, tensor).astype(np.float64)
-        unrounded = np.broadcast_to(value, want.shape) if tensor.dtype in FLOATS else want
-        allowed = allowed_error(call, tensor.dtype, max(_largest(want), floor))
-        wrong = ~np.isclose(got, want, 0, allowed, equal_nan=True)
-        if wrong.any() and tensor.dtype in FLOATS:
-            wrong &= ~_is_at_overflow(got, unrounded, tensor.dtype, allowed)
-        if call.problem.spreads_infinities and not np.isfinite(want).all():
-            wrong &= np.isfinite(got) & ~np.isnan(want)
-        if wrong.any():
-            at = tuple(map(int, np.unravel_index(wrong.argmax(), wrong.shape)))
-            digits = 6 if f"{got[at]:.6g}" != f"{want[at]:.6g}" else 17
-            return (
-                f"{wrong.sum():,} of the {wrong.size:,} values of result {number} differ from the reference's; "
-                f"at {at} it has {got[at]:.{digits}g} for {want[at]:.{digits}g}"
-            )
-    return None
+    return Expected(call, inputs).disagreement(results)
+
+
+class Expected:
+    """The reference's results for one call's inputs."""
+
+    def __init__(self, call: Call, inputs: Sequence[Array | None]) -> None:
+        self._call, self._inputs, self._values = call, inputs, _exact(call, inputs)
+        self._floor = call.problem.magnitude(*(0.0 if array is None else _largest(array) for array in inputs))
+
+    @property
+    def largest(self) -> list[float]:
+        """The largest finite value of each written tensor, before it is rounded."""
+        return [_largest(np.asarray(value)) for value in self._values]
+
+    def disagreement(self, results: Sequence[Array | None], margins: Sequence[float] = ()) -> str | None:
+        """How the written tensors differ from these, if by more than rounding and each one's margin."""
+        call = self._call
+        for number, (tensor, result, value) in enumerate(
+            zip(written_tensors(call), results, self._values, strict=True)
+        ):
+            got, want = np.asarray(result, np.float64), _rounded(value, tensor).astype(np.float64)
+            allowed = allowed_error(call, tensor.dtype, max(_largest(want), self._floor))
+            allowed += margins[number] if margins else 0.0
+            wrong = ~np.isclose(got, want, 0, allowed, equal_nan=True)
+            if wrong.any() and tensor.dtype in FLOATS:
+                wrong &= ~_is_at_overflow(got, np.broadcast_to(value, want.shape), tensor.dtype, allowed)
+            if call.problem.spreads_infinities and not np.isfinite(want).all():
+                wrong &= np.isfinite(got) & ~np.isnan(want)
+            if wrong.any():
+                return described(wrong, got, want, f"result {number}", "the reference's")
+        return None
+
+    def margins(self, tf32: bool) -> list[float]:
+        """For each written tensor, how far rounding errors in the inputs can move it. That is far at a tie, too."""
+        random, moved = np.random.default_rng(0), []
+        for tensor, array in zip(self._call.problem.inputs, self._inputs, strict=True):
+            if tensor and array is not None and tensor.dtype in FLOATS:
+                error = ROUNDING_ERRORS[DType.float16 if tf32 and tensor.dtype == DType.float32 else tensor.dtype]
+                array = array.astype(np.float64) * (1 + 2 * error * random.uniform(-1, 1, array.shape))
+            moved.append(array)
+        with np.errstate(all="ignore"):
+            changes = [np.subtract(*pair) for pair in zip(_exact(self._call, moved), self._values, strict=True)]
+        return [MARGIN_ROUNDINGS * _largest(np.asarray(change)) for change in changes]
+
+
+def described(wrong: Array, got: Array, want: Array, name: str, whose: str) -> str:
+    """How many values are wrong, and the first of them."""
+    at = tuple(map(int, np.unravel_index(wrong.argmax(), wrong.shape)))
+    has, wanted = float(got[at]), float(want[at])
+    digits = 6 if f"{has:.6g}" != f"{wanted:.6g}" else 17
+    return (
+        f"{wrong.sum():,} of the {wrong.size:,} values of {name} differ from {whose}; "
+        f"at {at} it has {has:.{digits}g} for {wanted:.{digits}g}"
+    )
 
 
 def _is_at_overflow(got: Array, exact: Array, dtype: DType, allowed: float) -> Array:

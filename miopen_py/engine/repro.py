@@ -8,16 +8,24 @@ from ..descriptors.activation import ActivationDescriptor, fields_of
 from ..family import Call
 from ..settings import Options
 
-PREAMBLE = """\
+IMPORTS = """\
 import ml_dtypes
 import numpy as np
 import miopen_py as mi
-
+"""
+SEEDED = """\
 random = np.random.default_rng(0)
 
 def seeded(shape, dtype, strides, low=-0.5, high=1):
     array = np.ndarray(shape, dtype, strides=[s * np.dtype(dtype).itemsize for s in strides])
     array[...] = random.uniform(low, high, shape) * (8 if "int" in dtype else 1)
+    return array
+"""
+SAVED = """\
+def saved(name, dtype, strides):
+    values = np.load({path!r})[name].view(dtype)
+    array = np.ndarray(values.shape, dtype, strides=[s * values.itemsize for s in strides])
+    array[...] = values
     return array
 """
 
@@ -49,18 +57,25 @@ def source(call: Call) -> str:
 
 def program(calls: Sequence[Call], options: Options) -> str:
     """A program that makes these calls on seeded data, and checks the results."""
+    return "\n".join([IMPORTS, SEEDED, *(_verified(call, _seeded(call), options) for call in calls)])
+
+
+def program_with_file(call: Call, options: Options, path: str) -> str:
+    """A program that makes this call on the inputs that are saved in a file, and checks the results."""
+    named = zip(call.names, call.problem.inputs, strict=True)
+    arrays = [_Source(f"saved({name!r}, {t.dtype!r}, {t.strides})") if t else None for name, t in named]
+    return "\n".join([IMPORTS, SAVED.format(path=path), _verified(call, arrays, options)])
+
+
+def _verified(call: Call, arrays: Sequence[_Source | None], options: Options) -> str:
     changed = options._replace(verify=True, handle=None, cross_check=None, observer=None)._asdict()
     settings = [
         f"{name}={sorted(value) if name == 'exclude' else value!r}"
         for name, value in changed.items()
         if value != Options._field_defaults[name] and value != "auto"
     ]
-    lines = [PREAMBLE]
-    for call in calls:
-        arrays = call.by_operand(_seeded(call))
-        lines += [f"{name} = {array!r}" for name, array in arrays.items() if array is not None]
-        lines += [f"with mi.options({', '.join(settings)}):", f"    result = {source(call)}", ""]
-    return "\n".join(lines)
+    lines = [f"{name} = {array!r}" for name, array in call.by_operand(arrays).items() if array is not None]
+    return "\n".join([*lines, f"with mi.options({', '.join(settings)}):", f"    result = {source(call)}", ""])
 
 
 def _seeded(call: Call) -> list[_Source | None]:

@@ -71,7 +71,7 @@ def enable(*, ops: Iterable[str] | None = None, devices: Iterable[str] = ("cuda"
         An object with `disable()` and `report()`, which is also a context manager.
 
     Raises:
-        OptionError: There is no such op or device, or MIOPEN_PY_BACKEND names no backend.
+        OptionError: There is no such op or device, or MIOPEN_PY_BACKEND or MIOPEN_PY_VERIFY has a bad value.
     """
     named = _names("ops", "default" if ops is None else ops, [*GROUPS, *OPS])
     drop_in = DropIn([op for name in named for op in GROUPS.get(name, [name])], _names("devices", devices, DEVICE_KEYS))

@@ -56,6 +56,10 @@ def flags() -> tuple[bool, ...]:
         return torch.backends.cudnn.enabled, wants_determinism()
 
 
+def is_in_backward_pass() -> bool:
+    return hasattr(_C, "_current_graph_task_id") and _C._current_graph_task_id() != -1
+
+
 def tensor_guard(tensors: Sequence[Any]) -> Callable[..., bool]:
     """What tells whether other arguments are tensors with the same shapes, strides, dtypes and devices."""
     if check := compiled_guard(*tensors):

@@ -52,22 +52,34 @@ def composite(function: Callable[..., Any], keys: Any, arguments: Sequence[Any])
     if below_autograd.highestPriorityTypeId() not in (DispatchKey.CUDA, DispatchKey.CPU):
         raise UnsupportedError("it is traced, or under torch.func or a dispatch mode, or a tensor is not dense")
     _require_float_values(arguments[0])
-    with settings.using(_observed(settings.current.get(), _observer.default_backend, wants_determinism())):
+    with settings.using(_observed(_forward_options(), _observer.default_backend, wants_determinism())):
         return function(*arguments)
 
 
 def forward(function: Callable[..., Any], keys: Any, arguments: Sequence[Any]) -> Any:
-    _observer.forward_options = options = settings.current.get()
-    return _run_or_replay(function, arguments, options)
+    return _run_or_replay(function, arguments, _forward_options())
 
 
 def backward(function: Callable[..., Any], keys: Any, arguments: Sequence[Any]) -> Any:
+    return _run_or_replay(function, arguments, _backward_options())
+
+
+def _forward_options() -> Options:
+    options = settings.current.get()
+    if options is not _observer.forward_options:
+        if internals.is_in_backward_pass():  # checkpointing repeats the forward calls there
+            return _backward_options()
+        _observer.forward_options = options
+    return options
+
+
+def _backward_options() -> Options:
     """Autograd runs a GPU's backward pass in a thread of its own, which has the default options."""
     options = settings.current.get()
     if options == NO_OPTIONS:
         options = _observer.forward_options
-        options = options._replace(handle=None) if options.handle else options  # a handle serves one thread
-    return _run_or_replay(function, arguments, options)
+        return options._replace(handle=None) if options.handle else options  # a handle serves one thread
+    return options
 
 
 def _run_or_replay(function: Callable[..., Any], arguments: Sequence[Any], options: Options) -> Any:
