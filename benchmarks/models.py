@@ -15,6 +15,7 @@ import timm
 import torch
 from harness import banner, meets, random
 
+import miopen_py as mi
 import miopen_py.torch as mt
 
 
@@ -121,6 +122,18 @@ def compare(name, shows_report):
     return all([*met, not least_without or meets("speed, library off", without.ms / ours.ms, least_without)])
 
 
+def compare_verified(name):
+    """What verify="always" costs, once each problem has had its first call."""
+    run, times = made(MODELS[name][0], torch.bfloat16), {False: [], "always": []}
+    with mt.enable():
+        for _ in range(6):
+            for verify, own in times.items():
+                with mi.options(verify=verify):
+                    own.append(1e3 * seconds(run))
+    off, on = (statistics.median(own[1:]) for own in times.values())
+    print(f"{name}: {off:.1f} ms, and {on:.1f} ms verified, which is {on / off:.1f} times as long")
+
+
 def compare_host_time():
     """Of a convolution that records its gradient, and is too small to keep the GPU busy."""
     x, weight = random((1, 8, 8, 8), torch.bfloat16), random((8, 8, 3, 3), torch.bfloat16).requires_grad_()
@@ -138,7 +151,13 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--report", action="store_true", help="show who ran each op")
     parser.add_argument("--only", default="", help="a part of the names of the models to run, such as VAE")
+    parser.add_argument("--verify", action="store_true", help='measure only the cost of verify="always"')
     given = parser.parse_args()
     diffusers.logging.set_verbosity_error()
     banner()
-    sys.exit(not all([*(compare(name, given.report) for name in MODELS if given.only in name), compare_host_time()]))
+    names = [name for name in MODELS if given.only in name]
+    if given.verify:
+        for name in names:
+            compare_verified(name)
+    else:
+        sys.exit(not all([*(compare(name, given.report) for name in names), compare_host_time()]))

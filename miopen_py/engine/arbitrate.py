@@ -65,8 +65,9 @@ def _by_reference(evidence: Evidence) -> Verdict | None:
     if not evidence.results_are_finite and _is_extreme(reference.written_tensors(call), expected.largest):
         return Verdict(mismatch, EXTREME)
     if _is_extreme(call.problem.inputs, [summary.largest for summary in evidence.input_summaries]):
-        second_is_right = evidence.second_kernel and not expected.disagreement(evidence.second_results)
-        if not second_is_right:
+        # Whether a sum overflows depends on its order. Elsewhere, a second kernel that is right removes the doubt.
+        can_compare = evidence.second_kernel and not call.problem.spreads_infinities
+        if not can_compare or expected.disagreement(evidence.second_results):
             return Verdict(mismatch, EXTREME)
     if beyond_margins := expected.disagreement(evidence.results, expected.margins(evidence.context.options.tf32)):
         return Verdict(beyond_margins)

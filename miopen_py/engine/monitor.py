@@ -103,8 +103,9 @@ def _warn_of_overflow(ran: Ran, evidence: Evidence) -> None:
         inputs = zip(ran.call.names, ran.call.tensors, evidence.input_summaries, strict=True)
         lines = [f"\n  {name}: {tensor}, up to {summary.largest:.3g}" for name, tensor, summary in inputs if tensor]
         warn(
-            f"{repro.source(ran.call)} gave NaN or infinity from finite inputs, {ran.when}. {ran.who} is not at fault: "
-            f"the true result overflows, or is not defined. This is said once for each op.{''.join(lines)}"
+            f"{repro.source(ran.call)} gave NaN or infinity from finite inputs, {ran.when}. A second computation "
+            f"agrees with {ran.who}, so the true result overflows or is not defined. This is said once for each op."
+            f"{''.join(lines)}"
         )
 
 

@@ -20,7 +20,8 @@ UNDERFLOW_ERRORS = {DType.float16: 2.0**-23, DType.bfloat16: 2.0**-126, DType.fl
 # The reference takes about a second at these sizes.
 MAX_FLOPS, MAX_ELEMENTS = 2 * 10**9, 1 << 23
 
-ROUNDING_ERRORS = {DType.float64: 2.0**-53, DType.float32: 2.0**-24, DType.float16: 2.0**-11, DType.bfloat16: 2.0**-8}
+# The relative error of one rounding. float64 has more, since the reference's own long sums round in it too.
+ROUNDING_ERRORS = {DType.float64: 2.0**-42, DType.float32: 2.0**-24, DType.float16: 2.0**-11, DType.bfloat16: 2.0**-8}
 MARGIN_ROUNDINGS = 16  # on ill-conditioned data, a right kernel may be off by the effect of this many roundings
 
 
@@ -144,7 +145,7 @@ class Expected:
         for tensor, array in zip(self._call.problem.inputs, self._inputs, strict=True):
             if tensor and array is not None and tensor.dtype in FLOATS:
                 error = ROUNDING_ERRORS[DType.float16 if tf32 and tensor.dtype == DType.float32 else tensor.dtype]
-                array = array.astype(np.float64) * (1 + 2 * error * random.uniform(-1, 1, array.shape))
+                array = array.astype(np.float64) * (1 + random.uniform(-error, error, array.shape))
             moved.append(array)
         with np.errstate(all="ignore"):
             changes = [np.subtract(*pair) for pair in zip(_exact(self._call, moved), self._values, strict=True)]

@@ -44,8 +44,12 @@ class Saved(NamedTuple):
     mismatch: str
 
 
+def folder() -> Path:
+    return files.cache_folder().absolute() / "failures"
+
+
 def save(saved: Saved, device: str) -> Path:
-    """Write a new file in the cache folder, and remove all but the newest MAX_FILES."""
+    """Write a new file in the folder, and remove all but the newest MAX_FILES."""
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w") as archive:
         archive.writestr(HEADER, json.dumps(_header(saved, device), allow_nan=False))
@@ -54,11 +58,10 @@ def save(saved: Saved, device: str) -> Path:
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                     stored = np.asarray(values, order="C").view(_stored_dtype(tensor))
                     np.lib.format.write_array(member, stored, version=(1, 0), allow_pickle=False)
-    folder = files.cache_folder().absolute() / "failures"
-    path = folder / f"{saved.call.op.name}-{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(4).hex()}.npz"
+    path = folder() / f"{saved.call.op.name}-{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(4).hex()}.npz"
     files.replace(path, content.getvalue())
     with contextlib.suppress(OSError):  # another process may be removing the same files
-        others = sorted(set(folder.glob("*.npz")) - {path}, key=os.path.getmtime, reverse=True)
+        others = sorted(set(folder().glob("*.npz")) - {path}, key=os.path.getmtime, reverse=True)
         for old in others[MAX_FILES - 1 :]:
             old.unlink()
     return path

@@ -9,7 +9,7 @@ import torch
 from support import seeded
 
 import miopen_py as mi
-from miopen_py.engine import cache
+from miopen_py.engine import cache, saved
 from miopen_py.ops.softmax import hip
 
 
@@ -40,12 +40,13 @@ def test_a_wrong_result_raises_with_a_repro_that_runs(cold, monkeypatch):
     repro = str(caught.value).partition("To reproduce:")[2]
     with pytest.raises(mi.VerificationError):
         exec(repro, {})
+    assert np.array_equal(saved.load(caught.value.path).inputs[0], x)
 
     monkeypatch.undo()
     cache.forget()
     program = {}
     exec(repro, program)
-    support.assert_close(program["result"], torch.log_softmax(support.wide(program["x"]), -1))
+    support.assert_close(program["result"], torch.log_softmax(support.wide(x), -1))
 
 
 def test_a_right_result_passes_even_in_place_and_with_masks(backend):

@@ -4,11 +4,13 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 from support import GPU
 from surface import surface
 
 import miopen_py as mi
+from miopen_py.engine import saved
 
 HERE = Path(__file__).parent
 POSITIONAL = ("POSITIONAL_ONLY", "POSITIONAL_OR_KEYWORD")
@@ -54,3 +56,15 @@ def test_the_first_releases_tuning_file_is_obeyed_and_left_as_it_is(tmp_path, mo
         assert (plan.backend, plan.kernel) == (entry["backend"], entry["kernel"])
         assert "tuning file" in plan.reason
     assert Path(copy).read_bytes() == original.read_bytes()
+
+
+def test_a_saved_failure_of_version_1_loads():
+    path = HERE / "failure-version-1.npz"
+    call, (x, weight, bias, residual), backend, kernel, options, mismatch = saved.load(path)
+    assert saved.is_saved(path.read_bytes()) and call.op.function is mi.conv2d
+    assert call.tensors[0] == mi.TensorDescriptor((1, 2, 2, 3), "bfloat16", layout="NHWC")
+    assert call.named_parameters["padding"] == (0, 1)
+    assert call.named_parameters["activation"] == mi.ActivationDescriptor("clamp", min=-np.inf, max=6)
+    assert (x.dtype.name, x.ravel().tolist(), weight.ravel().tolist()) == ("bfloat16", [*range(12)], [0.5, -np.inf])
+    assert (bias, residual, backend, kernel, mismatch) == (None, None, "hip", "conv_plain", "this is a sample")
+    assert (options.backend, options.deterministic, options.exclude) == ("hip", True, {"conv_igemm_64x64"})

@@ -1,0 +1,88 @@
+"""`verify="always"` under the drop-in: in warm calls, in autograd's threads, and by its variable."""
+
+import contextlib
+import itertools
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+import torch.nn.functional as F
+from dropin_model import CONVOLUTIONS, OTHERS, assert_convolved, images, network
+from dropins import DEVICES, left, ran, tensor
+from torch.utils.checkpoint import checkpoint
+
+import miopen_py as mi
+import miopen_py.torch as mt
+from miopen_py.engine import monitor, saved
+from miopen_py.ops.conv import hip
+
+pytestmark = [pytest.mark.gpu, pytest.mark.once, DEVICES]
+
+
+@pytest.fixture(autouse=True)
+def own_failures(cold, monkeypatch, tmp_path):
+    monitor.forget()
+    monkeypatch.setattr(saved, "folder", lambda: tmp_path)
+
+
+def spoil(monkeypatch, direction, from_call):
+    """From this call on, our first kernel for one direction of convolution runs, and then its first result is NaN."""
+    calls = itertools.count(1)
+
+    def routes(problem, context, real=hip.routes):
+        first, *others = real(problem, context)
+        real_run = first.build()
+
+        def run(stream, *arguments):
+            real_run(stream, *arguments)
+            if problem.direction == direction and next(calls) >= from_call:
+                context.device.call("MemsetD8Async", arguments[len(problem.inputs)], 0xFF, 4, stream)
+
+        return [first._replace(build=lambda: run), *others]
+
+    monkeypatch.setattr(hip, "routes", routes)
+
+
+@pytest.mark.parametrize(
+    ("direction", "op", "by_variable", "checkpoints"),
+    [
+        ("forward", "conv", True, False),
+        ("weights", "conv_backward_weights", True, False),
+        ("data", "conv_backward_data", False, True),
+    ],
+)
+def test_a_fault_in_the_third_step_raises(monkeypatch, device, direction, op, by_variable, checkpoints):
+    spoil(monkeypatch, direction, from_call=3)
+    if by_variable:
+        monkeypatch.setenv("MIOPEN_PY_VERIFY", "always")
+    weight = tensor((8, 4, 3, 3), device, torch.float32)
+
+    def step(thread):
+        with mi.options(backend="hip", verify=None if by_variable else "always"):
+            x = images(device)
+            y = checkpoint(F.conv2d, x, weight, use_reentrant=True) if checkpoints else F.conv2d(x, weight)
+        thread.submit(y.square().sum().backward).result()
+
+    with mt.enable(devices=[device]) as drop_in, ThreadPoolExecutor(1) as thread:
+        step(thread), step(thread)
+        with pytest.raises(mi.VerificationError, match=rf"{op}: hip .* call 3 .* it has nan") as caught:
+            step(thread)
+    assert saved.load(caught.value.path).call.op.name == op and not left(drop_in)
+    assert_convolved(drop_in, backend="hip")
+
+
+def test_the_overflowing_step_of_a_grad_scaler_only_warns(device):
+    torch.manual_seed(0)
+    model, scaler = network(device), torch.amp.GradScaler(device, init_scale=2.0**13, backoff_factor=2.0**-8)
+    optimizer = torch.optim.SGD(model.parameters(), 0.01)
+    with mi.options(verify="always"), mt.enable(devices=[device]) as drop_in:
+        for seed in range(2):
+            optimizer.zero_grad()
+            with torch.autocast(device, torch.float16):
+                y = model(images(device, seed))
+            with contextlib.nullcontext() if seed else pytest.warns(RuntimeWarning, match="from finite inputs"):
+                scaler.scale((y.float() * tensor(y.shape, device, torch.float32)).sum()).backward()
+            scaler.step(optimizer), scaler.update()
+    assert scaler.get_scale() == 2.0**5
+    assert_convolved(drop_in, ["conv"])
+    assert {*CONVOLUTIONS, *OTHERS} <= ran(drop_in).keys() and not left(drop_in)
