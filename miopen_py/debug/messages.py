@@ -1,5 +1,6 @@
 """Names the cause of each error in a log. The lines of one failure, and its repeats, become one incident."""
 
+import functools
 import json
 import re
 from dataclasses import dataclass
@@ -7,8 +8,8 @@ from typing import get_args
 
 from ..family.text import printable
 from .failures import FAILURES, IGNORED
-from .failures.calls import NO_CONVOLUTION_SOLVER, STATUS_ALONE
-from .failures.entry import Failure, Severity
+from .failures.calls import NO_CONVOLUTION_SOLVER, NO_REASON, STATUS_ALONE
+from .failures.entry import Failure, Origin, Severity
 from .failures.kernels import BUILD_FAILED, COMPILE_ERROR
 from .failures.matching import Match, Matcher
 
@@ -24,9 +25,10 @@ _UNKNOWN = Match(Failure("unknown", "unknown", [], "MIOpen reported an error: {t
 _HEADER = re.compile(r"MIOpen(?: Error:|(?:\(\w{1,9}\))?[ \d.]{0,20}: (Error|Warning) (?:\[([^\]]{0,400})\])?) ?")
 _LOCATION = re.compile(r"pp:\d+:(?: |$)")  # the end of `host:path/file.cpp:12: `
 _SEARCHING = re.compile("Evaluate|Find|Search")  # in the name of a function that tries solvers
-_BUILD_STEPS = ("'hiprtc", "'amd_comgr", "HIPRTC status", "comgr status")  # a failed call, and then a status
-_COMPILER_ERROR = re.compile(r"((?:[Ff]atal )?error: )")
-_COMPILER_ERROR_AT_COLUMN = re.compile(r":\d+:\d+: ((?:fatal )?error: )")
+_BUILD_STATUSES = ("HIPRTC status", "comgr status")
+_BUILD_STEPS = ("'hiprtc", "hiprtcCompile", "'amd_comgr", *_BUILD_STATUSES)  # a failed call, and then its status
+_COMPILER_ERROR = re.compile(r"(?:[Ff]atal )?error:")
+_COMPILER_PREFIX = re.compile(r"(?:^|(?::\d+:\d+|clang[\w+-]*|lld): )((?:fatal )?error:)$")
 _STATUS = re.compile(r"miopenStatus(?!Success|ToString)([A-Z][A-Za-z]{5,30})")
 _STATUS_IN_CAPITALS = re.compile(r"MIOPEN_STATUS_(?!SUCCESS)([A-Z_]{5,30})")
 _OUR_ERROR = re.compile(r"returned miopenStatus\w+(?: for solver \d+ \([\w ]*\))? \((.*)")
@@ -55,7 +57,8 @@ class Incident:
         cause: What happened, with no final full stop.
         fix: The way out, or "".
         source: A public URL, or "".
-        count: How often the failure happened.
+        count: How often the failure happened. It falls to 0 if a later line names the failure better, and the
+            incident is then no longer among `Messages.incidents`.
     """
 
     id: str
@@ -88,6 +91,10 @@ class _Tally:
         else:
             lines[role] = lines.get(role, 0) + count
             self._update()
+
+    def withdraw(self) -> None:
+        self._lines.clear()
+        self.incident.count = 0
 
     def mark_call_failed(self) -> None:
         if not self._call_failed:
@@ -128,17 +135,19 @@ class Messages:
     """Reads the lines of a log in order, in bounded memory."""
 
     def __init__(self) -> None:
-        failures = [failure for failure in FAILURES if failure is not STATUS_ALONE]
-        self._messages = Matcher([failure for failure in failures if failure.origin != "compiler"])
-        self._compiler = Matcher([failure for failure in failures if failure.origin == "compiler"])
-        self._other = Matcher([failure for failure in failures if failure.origin == "other"])
+        self._messages = _matcher("miopen", "other")
+        self._compiler = _matcher("compiler")
+        self._other = _matcher("other")
         self._tallies: dict[object, _Tally] = {}
         self._variants: dict[tuple[str, bool], list[_Tally]] = {}
         self._latest: _Tally | None = None
         self._latest_dropped: _Tally | None = None
         self._latest_serious: _Tally | None = None  # what a framework's echo of a status would be about
+        self._latest_status: _Tally | None = None  # an echo with no failure before it
+        self._cut_short: _Unclaimed | None = None  # a line that may have been wrapped before its message
         self._build: _Tally | None = None  # the latest failed compile
         self._build_ended = False
+        self._compiler_came_first = False
         self._build_steps: _Unclaimed | None = None  # MIOpen's lines about a compile, before the compiler's
         self._compiler_errors: _Unclaimed | None = None  # a compiler's lines, before MIOpen's
 
@@ -147,6 +156,8 @@ class Messages:
 
         A failed compile becomes an incident once its cause is known, so its first lines may give None.
         """
+        if self._cut_short and (incident := self._read_rest(number, line, self._cut_short)):
+            return incident
         if not (
             "rror" in line
             or "arning" in line
@@ -180,7 +191,7 @@ class Messages:
         """Most severe first, and then by line. Call it at the end of the log."""
         self._settle_build_steps()
         order = get_args(Severity)
-        incidents = [tally.incident for tally in self._tallies.values()]
+        incidents = [tally.incident for tally in self._tallies.values() if tally.incident.count]
         return sorted(incidents, key=lambda incident: (order.index(incident.severity), incident.line))
 
     def _may_matter(self, record: str) -> bool:
@@ -190,12 +201,16 @@ class Messages:
         """`MIOpen(HIP): level [place] message`, or with no level, `MIOpen Error: message`."""
         text = _without_location(message)
         if not level:
+            if " " not in text.strip() and (text.endswith(":") or "/" in text):  # only a path, or part of one
+                self._cut_short = _Unclaimed(number, text, number)
             return self._read_message(number, text, _FAILED)
         if message.startswith(_BUILD_STEPS):
             return self._read_build_step(number, message)
         if place.startswith("Build"):
-            found = _COMPILER_ERROR.search(message)
-            return self._read_compiler(number, message[found.start() :], in_kernel=True) if found else None
+            if found := _COMPILER_ERROR.search(message):
+                return self._read_compiler(number, message[found.start() :], from_miopen=True)
+            match = self._compiler.match(message)
+            return self._start_build(number, message, match) if match else None
         is_exception = text != message  # the function caught it, and logs it with its source location
         if place == "EvaluateInvokers" or (is_exception and _SEARCHING.search(place)):
             return self._read_message(number, text, _DROPPED)
@@ -221,9 +236,13 @@ class Messages:
             return self._read_status(number, line, found[0], found[1])
         if "MIOPEN_STATUS_" in line and (found := _STATUS_IN_CAPITALS.search(line)):
             return self._read_status(number, line, found[0], found[1].title().replace("_", ""))
-        if "error: " in line and (found := _COMPILER_ERROR_AT_COLUMN.search(line)):
-            in_kernel = "comgr-" in line or "<inline asm>" in line
-            return self._read_compiler(number, line[found.start(1) :][:MAX_MESSAGE_LENGTH], in_kernel)
+        if (start := _compiler_error_start(line)) is not None:
+            text = line[start : start + MAX_MESSAGE_LENGTH]
+            # Other programs use hipRTC too, so alone such a line must show a known failure or name MIOpen.
+            from_miopen = ("comgr-" in line or "<inline asm>" in line) and (
+                "miopen" in line.lower() or self._match_compiler(text).failure is not COMPILE_ERROR
+            )
+            return self._read_compiler(number, text, from_miopen)
         if shown := self._other.search(line):
             failure, start = shown
             role = _FAILED if failure.severity == "fatal" else _LOGGED
@@ -249,12 +268,29 @@ class Messages:
                 return self._join(dropped, number)
         return self._join(self._tally(number, text, match, role), number, role)
 
+    def _read_rest(self, number: int, line: str, first: _Unclaimed) -> Incident | None:
+        """The second half of a wrapped line, if this is one."""
+        self._cut_short = None
+        if number != first.line + 1:
+            return None
+        text = _without_location(line[:MAX_MESSAGE_LENGTH]).strip()
+        if first.text.endswith("error:"):
+            return self._read_compiler(first.line, f"{first.text} {text}", from_miopen=False)
+        latest = self._latest
+        if "MIOpen" in line or not latest or latest.failure not in (NO_REASON, _UNKNOWN.failure):
+            return None
+        match = self._messages.match(text)
+        if not match or match.failure.origin != "miopen":
+            return None
+        latest.withdraw()
+        return self._read_message(number, text, _FAILED, match)
+
     def _read_our_error(self, number: int, cause: str) -> Incident | None:
         """A `MIOpenError` holds the compiler's line, if there was one, and then MIOpen's."""
         if cause.startswith("error: ") and "; " in cause:
             compiler_error, _, cause = cause.rpartition("; ")
             if cause.startswith(tuple(BUILD_FAILED.patterns)):
-                self._read_compiler(number, compiler_error, in_kernel=True)
+                self._read_compiler(number, compiler_error, from_miopen=True)
         return self._read_message(number, cause, _FAILED)
 
     def _read_status(self, number: int, line: str, text: str, status: str) -> Incident:
@@ -265,22 +301,26 @@ class Messages:
             tally.mark_call_failed()
             return self._join(tally, number)
         tally = self._tally(number, text, Match(STATUS_ALONE, (status,), ("status",)), _FAILED)
+        self._latest_status = tally
         return self._join(tally, number, _RAISED if "RuntimeError" in line else _REPORTED)
 
     def _read_build_step(self, number: int, message: str) -> Incident | None:
         steps = self._build_steps = self._build_steps or _Unclaimed(number, message, number)
         steps.last_line = number
-        if not message.startswith("'"):
+        if message.startswith(_BUILD_STATUSES):
             steps.failures += 1
         match = self._compiler.match(message)
         return self._start_build(number, message, match) if match else None
 
-    def _read_compiler(self, number: int, text: str, in_kernel: bool) -> Incident | None:
+    def _read_compiler(self, number: int, text: str, from_miopen: bool) -> Incident | None:
         """The first error of a compile names its cause, and the later ones join it."""
         steps, errors = self._build_steps, self._compiler_errors
-        if not steps and (build := self._open_build(number)):
-            return self._join(build, number)
-        if in_kernel or (steps and number - steps.last_line <= NEAR):
+        if text.endswith("error:"):
+            self._cut_short = _Unclaimed(number, text, number)
+            return None
+        if (not steps or self._compiler_came_first) and (build := self._open_build(number)):
+            return self._claim_build_steps(build, number)
+        if from_miopen or (steps and number - steps.last_line <= NEAR):
             return self._start_build(number, text, self._match_compiler(text))
         if errors and number - errors.last_line <= NEAR:
             errors.last_line = number
@@ -297,7 +337,7 @@ class Messages:
         return self._join(self._build, number, None if role == _LOGGED else role)
 
     def _match_compiler(self, text: str) -> Match:
-        return self._compiler.match(text[text.index("error: ") :]) or Match(COMPILE_ERROR)
+        return self._compiler.match(text[text.index("error:") :]) or Match(COMPILE_ERROR)
 
     def _open_build(self, number: int) -> _Tally | None:
         """The failed compile whose lines are still coming."""
@@ -306,7 +346,7 @@ class Messages:
 
     def _start_build(self, number: int, text: str, match: Match) -> Incident:
         self._build, self._build_ended = self._tally(number, text, match, _LOGGED), False
-        self._compiler_errors = None
+        self._compiler_errors, self._compiler_came_first = None, not self._build_steps
         return self._claim_build_steps(self._build, number)
 
     def _settle_build_steps(self) -> None:
@@ -332,6 +372,8 @@ class Messages:
     def _join(self, tally: _Tally, number: int, role: str | None = None) -> Incident:
         """Gives a line to an incident. With no role, the line is not counted."""
         if role:
+            if not tally.incident.count:
+                tally.incident.line = number
             tally.add(role)
             if role == _DROPPED:
                 self._latest_dropped = tally
@@ -340,6 +382,10 @@ class Messages:
         if severity == "fatal":
             if tally.failure is not STATUS_ALONE:
                 self._latest_serious = tally
+                if status := self._latest_status:  # an app's report may give the exception before the log
+                    self._latest_status = None
+                    if number - status.last_line <= NEAR_WITH_TRACEBACK and tally.failure.origin != "other":
+                        status.withdraw()
         elif severity == "unknown" and tally.failure is _UNKNOWN.failure:
             if not serious or serious.incident.severity != "fatal" or number - serious.last_line > NEAR:
                 self._latest_serious = tally
@@ -369,6 +415,11 @@ class Messages:
         return tally
 
 
+@functools.cache
+def _matcher(*origins: Origin) -> Matcher:
+    return Matcher([failure for failure in FAILURES if failure.origin in origins and failure is not STATUS_ALONE])
+
+
 def _without_location(message: str) -> str:
     """The text after the host and the source path. If there is none, the name of the source file and the line."""
     while "pp:" in message and (location := _LOCATION.search(message)):
@@ -376,6 +427,13 @@ def _without_location(message: str) -> str:
             return message.replace("\\", "/").rpartition("/")[2]
         message = message[location.end() :]
     return message
+
+
+def _compiler_error_start(line: str) -> int | None:
+    """Where `error:` or `fatal error:` starts, if the line is a compiler's."""
+    end = line.find("error:") + len("error:")
+    found = _COMPILER_PREFIX.search(line, max(end - 30, 0), end) if end >= len("error:") else None
+    return found.start(1) if found else None
 
 
 def _stable(text: str) -> str:

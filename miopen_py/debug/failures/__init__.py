@@ -1,4 +1,4 @@
-"""The failures that a log can show. The first pattern that matches a message names its failure."""
+"""The failures that a log can show. Where two patterns match a message, the narrower one must come first."""
 
 from . import calls, files, kernels
 

@@ -18,6 +18,14 @@ NO_CONVOLUTION_SOLVER = Failure(
     f"MIOPEN_DEBUG_CONV_DIRECT_NAIVE_CONV_FWD=1. {DROP_IN}",
     GITHUB + "ROCm/TheRock/issues/724",
 )
+NO_REASON = Failure(
+    "no-reason",
+    "fatal",
+    ["{file}:{line}:"],
+    "One of MIOpen's checks refused the call and gave no reason. The check is at line {line} of {file}",
+    f"MIOPEN_ENABLE_LOGGING=1 prints the arguments of every call. {_CHECK_DESCRIPTORS}",
+    MIOPEN_SOURCE + "ocl/batchnormocl.cpp",
+)
 STATUS_ALONE = Failure(
     "status-alone",
     "fatal",
@@ -191,13 +199,6 @@ FAILURES = [
         "Unset MIOPEN_{name}.",
         MIOPEN_SOURCE + "hipoc/hipoc_kernel.cpp",
     ),
-    Failure(
-        "no-reason",
-        "fatal",
-        ["{file}pp:{line}:"],
-        "One of MIOpen's checks refused the call and gave no reason. The check is in {file}pp, at line {line}",
-        f"MIOPEN_ENABLE_LOGGING=1 prints the arguments of every call. {_CHECK_DESCRIPTORS}",
-        MIOPEN_SOURCE + "ocl/batchnormocl.cpp",
-    ),
+    NO_REASON,
     STATUS_ALONE,
 ]

@@ -83,8 +83,8 @@ FAILURES = [
         "fatal",
         ["Db lock has failed to lock", "Error creating file <*> for locking", "File <*.lock*timed out"],
         "MIOpen could not create or take the lock file of a database",
-        "Stop other programs that use MIOpen, and delete the folder miopen-lockfiles in the temporary folder. "
-        "Or set TMPDIR to a local folder of your own.",
+        "Stop other programs that use MIOpen, and delete the folder miopen-lockfiles. It is in the temporary folder, "
+        "or in newer releases in the folder of the user database.",
         GITHUB + "ROCm/MIOpen/issues/124",
         code="database",
         sequels=("Db lock has failed to lock",),
@@ -138,7 +138,7 @@ FAILURES = [
         _DELETE,
         GITHUB + "ROCm/rocm-libraries/issues/3110",
         code="database",
-        sequels=("Contents: ", "Error parsing payload under the key"),
+        sequels=("Contents: ",),
     ),
     Failure(
         "stale-tuning",

@@ -23,7 +23,7 @@ COMPILE_ERROR = Failure(
 BUILD_FAILED = Failure(
     "build-failed",
     "fatal",
-    ["Code object build failed", "Failed cmd: "],
+    ["Code object build failed", "Failed cmd: ", "Can't execute cd "],
     "MIOpen could not compile one of its kernels. The compiler's own `error:` line is not in this log",
     f"Run again with MIOPEN_LOG_LEVEL=4, and keep all of stderr. {DROP_IN}",
     MIOPEN_SOURCE + "hipoc/hipoc_program.cpp",
@@ -63,7 +63,7 @@ FAILURES = [
     Failure(
         "inline-assembly",
         "fatal",
-        ["error: not a valid operand"],
+        ["error: not a valid operand", "error: instruction not supported on this GPU"],
         "A kernel of MIOpen's has assembly that this GPU lacks. Batch norm is known for this, on a Radeon that is "
         "newer than the MIOpen build. Instance norm uses the same kernel",
         f"Update ROCm. {DROP_IN}",
@@ -99,8 +99,33 @@ FAILURES = [
         GITHUB + "ROCm/MIOpen/issues/1254",
         origin="compiler",
     ),
+    Failure(
+        "hiprtc-without-hip",
+        "fatal",
+        ["hip runtime failed to load"],
+        "hipRTC could not load the HIP library, so it does not know which GPU to compile for",
+        "Add the folder that holds libamdhip64.so to LD_LIBRARY_PATH, or update the ROCm packages.",
+        GITHUB + "ROCm/TheRock/issues/1113",
+        origin="compiler",
+    ),
     COMPILE_ERROR,
     BUILD_FAILED,
+    Failure(
+        "no-assembler",
+        "slow",
+        ["Wrong path to assembler"],
+        "MIOpen did not find its assembler, so it cannot use its assembly kernels",
+        "Install ROCm's LLVM package, from the same release as MIOpen.",
+        MIOPEN_SOURCE + "ocl/gcn_asm_utils.cpp",
+    ),
+    Failure(
+        "compiler-not-started",
+        "fatal",
+        ["miopen::exec::Run(): popen", "Error: X-AMDGCN-ASM: popen"],
+        "MIOpen could not start the compiler as a new process. The usual reason is too little host memory",
+        "Free some host memory, for example with fewer data loader workers.",
+        GITHUB + "ROCm/MIOpen/issues/312",
+    ),
     Failure(
         "xnack-warning",
         "harmless",
@@ -113,7 +138,12 @@ FAILURES = [
     Failure(
         "module-load",
         "fatal",
-        ["Failed creating module from file", "Failed loading module"],
+        [
+            "Failed creating module from file",
+            "Failed loading module",
+            "Failed to get function",
+            "Empty code object path",
+        ],
         "HIP could not load a kernel that MIOpen had compiled or cached",
         "Delete MIOpen's kernel cache, or set MIOPEN_CUSTOM_CACHE_DIR to an empty folder. "
         "If MIOPEN_FIND_ENFORCE is set, unset it: a long search can load more kernels than HIP can hold.",
@@ -165,6 +195,31 @@ FAILURES = [
         _FIND_THE_KERNEL,
         GITHUB + "ROCm/MIOpen/issues/3540",
         origin="other",
+    ),
+    Failure(
+        "gpu-hang",
+        "fatal",
+        ["HW Exception by GPU *GPU Hang"],
+        "The GPU stopped responding. The line does not say whether a kernel of MIOpen's was running",
+        _FIND_THE_KERNEL,
+        GITHUB + "ROCm/TheRock/issues/2151",
+        origin="other",
+    ),
+    Failure(
+        "memory-query",
+        "fatal",
+        ["Failed getting available memory"],
+        "HIP could not tell MIOpen how much GPU memory is free. This was reported with PyTorch for ROCm 5.7",
+        "Install PyTorch for another release of ROCm.",
+        GITHUB + "ROCm/legacy-rocm-build/issues/2587",
+    ),
+    Failure(
+        "opencl-build",
+        "fatal",
+        ["Error: Creating Handle. Cannot Initialize Handle from Queue"],
+        "The OpenCL build of MIOpen is installed, and the caller needs the HIP build",
+        "Remove the package miopen-opencl, and install miopen-hip.",
+        GITHUB + "ROCm/MIOpen/issues/132",
     ),
     Failure(
         "out-of-memory",

@@ -1,0 +1,46 @@
+"""Prints docs/failures.md from the table of known failures: python docs/failures.py"""
+
+import re
+
+from miopen_py.debug.failures import SUBJECTS
+from miopen_py.debug.failures.entry import DROP_IN, WITHOUT_MIOPEN
+
+HEADER = f"""\
+# Known failures
+
+`miopen-py explain --file LOG` finds these in a log, and gives one finding for each, however many lines it has.
+[failures.py](failures.py) writes this page from the same table. Each row shows one way in which the message starts, and
+links to a public report or to MIOpen's source. Most ways out come from there, and have not been tried on AMD hardware.
+
+| severity | meaning |
+|---|---|
+| fatal | The call failed, or the process ended |
+| slow | The program goes on, but may be slower |
+| harmless | Nothing is wrong |
+| unknown | The message alone does not show the outcome |
+
+The log can change the severity. An error that MIOpen caught is harmless, and one that only cost it a solver is slow.
+An error that is not listed here is reported with its own text, and with no advice.
+
+Two ways out help with many failures. [The drop-in](drop-in.md) needs a working hipRTC.
+
+- **Avoid MIOpen.** {DROP_IN}
+- **Use only our kernels.** {WITHOUT_MIOPEN}"""
+
+
+def prose(text):
+    text = text.replace(DROP_IN, "**Avoid MIOpen.**").replace(WITHOUT_MIOPEN, "**Use only our kernels.**")
+    return re.sub(r"\{(\w+)\}", r"_\1_", re.sub(r"(?<![*])([*<~\\])(?![*])", r"\\\1", text))
+
+
+def row(failure):
+    message = re.sub(r"\*|\{\w+\}", "...", failure.patterns[0]).strip()
+    cells = [f"[{failure.id}]({failure.source}): `{message}`", failure.severity, prose(failure.cause) + "."]
+    return f"| {' | '.join(cells)} | {prose(failure.fix)} |"
+
+
+if __name__ == "__main__":
+    print(HEADER)
+    for subject, failures in SUBJECTS.items():
+        print(f"\n## {subject}\n", "| message | severity | cause | way out |", "|---|---|---|---|", sep="\n")
+        print(*map(row, failures), sep="\n")
