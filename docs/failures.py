@@ -10,7 +10,7 @@ HEADER = f"""\
 
 `miopen-py explain --file LOG` finds these in a log, and gives one finding for each, however many lines it has.
 [failures.py](failures.py) writes this page from the same table. Each row shows one way in which the message starts, and
-links to a public report or to MIOpen's source. Most ways out come from there, and have not been tried on AMD hardware.
+links to a public report or to MIOpen's source. The ways out have not been tried on AMD hardware.
 
 | severity | meaning |
 |---|---|
@@ -30,7 +30,8 @@ Two ways out help with many failures. [The drop-in](drop-in.md) needs a working 
 
 def prose(text):
     text = text.replace(DROP_IN, "**Avoid MIOpen.**").replace(WITHOUT_MIOPEN, "**Use only our kernels.**")
-    return re.sub(r"\{(\w+)\}", r"_\1_", re.sub(r"(?<![*])([*<~\\])(?![*])", r"\\\1", text))
+    text = re.sub(r"\{(\w+)\}", lambda field: field[1].upper(), text)
+    return re.sub(r"(?<![*])([*<~\\])(?![*])", r"\\\1", text)
 
 
 def row(failure):

@@ -47,7 +47,7 @@ class Matcher:
         for inner_text in self._by_inner_text:
             if inner_text in message:
                 for regex, failure, names in self._by_inner_text[inner_text]:
-                    if found := regex.match(message):
+                    if found := regex.search(message):
                         return Match(failure, found.groups(), names)
         return None
 
@@ -63,8 +63,8 @@ class Matcher:
 
 def _compile(text: str, failure: Failure) -> _Pattern:
     used = FIELD.findall(failure.cause + failure.fix)
-    names, expression = [], ""
-    for piece in _WILDCARD.split(text):
+    names, expression = [], "^" if text.startswith("{") else ""
+    for piece in _WILDCARD.split(text.removeprefix("*")):
         if piece == "*":
             expression += ".{0,300}?"
         elif field := FIELD.fullmatch(piece):
