@@ -53,7 +53,7 @@ class Options(NamedTuple):
         return self.backend == "auto" and self.cross_check
 
     def resolved(self, backend: object = None) -> "Options":
-        """With the backend settled: the call's own, else this block's, else the environment's. So is `verify`."""
+        """With the backend and `verify` settled: the call's own, else this block's, else the environment's."""
         if backend is None:
             backend = self.backend or os.environ.get(VARIABLE) or "auto"
         verify = _verify_variable() if self.verify is None else self.verify

@@ -13,7 +13,7 @@ from .inspection import Evidence
 
 EFFORT = 10  # a suspect call is rare, so its reference may take this many times as long as the cross-check's
 
-# When a tensor's largest value is outside this range, a right kernel's products and partial sums may leave the dtype's.
+# When a tensor's largest value is outside this range, a right kernel's products and partial sums may not fit its type.
 SAFE_RANGES = {
     DType.float16: (0.0, 4096.0),
     DType.bfloat16: (1e-16, 1e16),
@@ -35,8 +35,7 @@ def verdict(evidence: Evidence, wants_reference: bool) -> Verdict | None:
     """None if the results are right. With `wants_reference`, a cheap reference sees even a call that looks right."""
     call = evidence.call
     suspicion = _suspicion(evidence)
-    is_newly_infinite = evidence.inputs_are_finite and not evidence.results_are_finite
-    if not (suspicion or is_newly_infinite or wants_reference):
+    if not (suspicion or evidence.has_new_nan_or_infinity or wants_reference):
         return None
     if reference.is_affordable(call, EFFORT if suspicion else 1):
         with contextlib.suppress(MemoryError):
@@ -48,10 +47,9 @@ def verdict(evidence: Evidence, wants_reference: bool) -> Verdict | None:
 
 def _suspicion(evidence: Evidence) -> str | None:
     if evidence.second_kernel:
-        largest_inputs = [summary.largest for summary in evidence.input_summaries]
-        how = compare.difference(evidence.call, evidence.result_summaries, largest_inputs)
+        how = compare.difference(evidence.call, evidence.result_summaries, evidence.largest_inputs)
         return how and f"against {evidence.second_kernel}, {how}"
-    if evidence.inputs_are_finite and not evidence.results_are_finite:
+    if evidence.has_new_nan_or_infinity:
         return "a result is not finite, although the inputs are"
     return None
 
@@ -64,7 +62,7 @@ def _by_reference(evidence: Evidence) -> Verdict | None:
         return None
     if not evidence.results_are_finite and _is_extreme(reference.written_tensors(call), expected.largest):
         return Verdict(mismatch, EXTREME)
-    if _is_extreme(call.problem.inputs, [summary.largest for summary in evidence.input_summaries]):
+    if _is_extreme(call.problem.inputs, evidence.largest_inputs):
         # Whether a sum overflows depends on its order. Elsewhere, a second kernel that is right removes the doubt.
         can_compare = evidence.second_kernel and not call.problem.spreads_infinities
         if not can_compare or expected.disagreement(evidence.second_results):

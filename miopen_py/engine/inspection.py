@@ -45,12 +45,16 @@ class Evidence:
         return self._fetch(reference.written_tensors(self.call), self.second_addresses)
 
     @property
-    def inputs_are_finite(self) -> bool:
-        return all(summary.is_finite for summary in self.input_summaries)
+    def largest_inputs(self) -> list[float]:
+        return [summary.largest for summary in self.input_summaries]
 
     @property
     def results_are_finite(self) -> bool:
         return all(summary.is_finite for summary in self.result_summaries)
+
+    @property
+    def has_new_nan_or_infinity(self) -> bool:
+        return not self.results_are_finite and all(summary.is_finite for summary in self.input_summaries)
 
     def _fetch(self, tensors: Tensors, addresses: Sequence[int]) -> list[Array | None]:
         return reference.fetch(tensors, addresses, self.context.device, self.context.stream)

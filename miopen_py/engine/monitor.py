@@ -85,7 +85,7 @@ class Monitor:
         self._has_passed = True
         if verdict:
             _warn_of_doubt(ran, evidence, verdict)
-        elif evidence.inputs_are_finite and not evidence.results_are_finite:
+        elif evidence.has_new_nan_or_infinity:
             _warn_of_overflow(ran, evidence)
 
 
@@ -100,13 +100,14 @@ def _warn_of_doubt(ran: Ran, evidence: Evidence, verdict: arbitrate.Verdict) -> 
 
 def _warn_of_overflow(ran: Ran, evidence: Evidence) -> None:
     if _is_first_warning(ran, "overflow"):
-        inputs = zip(ran.call.names, ran.call.tensors, evidence.input_summaries, strict=True)
-        lines = [f"\n  {name}: {tensor}, up to {summary.largest:.3g}" for name, tensor, summary in inputs if tensor]
-        warn(
-            f"{repro.source(ran.call)} gave NaN or infinity from finite inputs, {ran.when}. A second computation "
-            f"agrees with {ran.who}, so the true result overflows or is not defined. This is said once for each op."
-            f"{''.join(lines)}"
-        )
+        inputs = zip(ran.call.names, ran.call.tensors, evidence.largest_inputs, strict=True)
+        lines = [
+            f"{ran.call.op.name} gave NaN or infinity from finite inputs, {ran.when}. A second computation agrees with "
+            f"{ran.who}, so the true result overflows or is not defined. This is said once for each op.",
+            *(f"  {name}: {tensor}, up to {largest:.3g}" for name, tensor, largest in inputs if tensor),
+            f"  {repro.source(ran.call)}",
+        ]
+        warn("\n".join(lines))
 
 
 def _is_first_warning(ran: Ran, topic: str) -> bool:

@@ -123,10 +123,8 @@ class Expected:
 
     def disagreement(self, results: Sequence[Array | None], margins: Sequence[float] = ()) -> str | None:
         """How the written tensors differ from these, if by more than rounding and each one's margin."""
-        call = self._call
-        for number, (tensor, result, value) in enumerate(
-            zip(written_tensors(call), results, self._values, strict=True)
-        ):
+        call, tensors = self._call, written_tensors(self._call)
+        for number, (tensor, result, value) in enumerate(zip(tensors, results, self._values, strict=True)):
             got, want = np.asarray(result, np.float64), _rounded(value, tensor).astype(np.float64)
             allowed = allowed_error(call, tensor.dtype, max(_largest(want), self._floor))
             allowed += margins[number] if margins else 0.0
@@ -140,7 +138,7 @@ class Expected:
         return None
 
     def margins(self, tf32: bool) -> list[float]:
-        """For each written tensor, how far rounding errors in the inputs can move it. That is far at a tie, too."""
+        """For each written tensor, how far rounding errors in the inputs can move it. They also break ties."""
         random, moved = np.random.default_rng(0), []
         for tensor, array in zip(self._call.problem.inputs, self._inputs, strict=True):
             if tensor and array is not None and tensor.dtype in FLOATS:

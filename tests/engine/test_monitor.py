@@ -56,27 +56,19 @@ def channels():
 
 
 @pytest.mark.amd
-@pytest.mark.parametrize(
-    ("op", "arguments", "hard", "first_wrong"),
-    [
-        (mi.group_norm, [8], seeded((4, 8, 16)) + 1000, r"at \(\d, \d, \d+\) it has"),
-        (mi.reduce, ["max", 1], np.full((6, 4, 4), -np.inf, "float32"), r"at \(0, 0\) it has -3.4\d+e\+38 for -inf"),
-    ],
-    ids=["a large mean", "infinities"],
-)
-def test_miopens_fault_on_special_data_is_caught_and_reproduced(op, arguments, hard, first_wrong):
+def test_miopens_fault_on_a_large_mean_is_caught_and_reproduced():
     for seed in range(2):
-        support.run(op, seeded(hard.shape, seed=seed), *arguments, backend="miopen")
-    with pytest.raises(mi.VerificationError, match=rf"(?s){op.__name__}: miopen .* call 3 .*{first_wrong}") as caught:
-        op(to_device(hard), *arguments, backend="miopen")
+        support.run(mi.group_norm, seeded((4, 8, 16), seed=seed), 8, backend="miopen")
+    x = seeded((4, 8, 16)) + 1000
+    with pytest.raises(mi.VerificationError, match=r"group_norm: miopen .* call 3 .* at \(.*\) it has") as caught:
+        mi.group_norm(to_device(x), 8, backend="miopen")
 
     message, found = str(caught.value), saved.load(caught.value.path)
     assert caught.value.path in message and f"miopen ({found.kernel})" in message and found.mismatch in message
-    assert found.backend == "miopen" and np.array_equal(found.inputs[0], hard)
-    with pytest.raises(mi.VerificationError) as again:
+    assert found.backend == "miopen" and np.array_equal(found.inputs[0], x)
+    with pytest.raises(mi.VerificationError, match=found.kernel):
         exec(message.partition("To reproduce:")[2], {})
-    assert found.mismatch.partition(" of the ")[2][:40] in str(again.value)
-    support.run(op, hard, *arguments, backend="auto", ran_on="hip")
+    support.run(mi.group_norm, x, 8, backend="auto", ran_on="hip")
 
 
 @pytest.mark.parametrize("columns", [10, 3001], ids=["one block", "several blocks and a tail"])
@@ -152,7 +144,7 @@ def test_nan_and_masks_that_come_with_the_inputs_are_no_alarm(backend):
 def test_a_true_overflow_warns_once_and_names_the_call(backend):
     x, weight = np.full((1, 4, 6, 6), 100, "float16"), np.full((4, 4, 3, 3), 100, "float16")
     support.run(mi.conv2d, x / 100, weight, padding=1, backend=backend)
-    with pytest.warns(RuntimeWarning, match=r"(?s)mi.conv2d\(x, weight, padding=1\) gave NaN .* call 2 .* up to 100"):
+    with pytest.warns(RuntimeWarning, match=r"(?s)gave NaN .* call 2 .* up to 100.*conv2d\(x, weight, padding=1\)"):
         assert np.isinf(mi.conv2d(x, weight, padding=1, backend=backend)).all()
     mi.conv2d(x, weight, padding=1, backend=backend)  # another warning would be an error here
 

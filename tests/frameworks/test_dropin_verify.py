@@ -7,8 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 import torch.nn.functional as F
-from dropin_model import CONVOLUTIONS, OTHERS, assert_convolved, images, network
-from dropins import DEVICES, left, ran, tensor
+from dropin_model import CONVOLUTIONS, OURS, assert_convolved, images
+from dropins import DEVICES, left, tensor
+from torch import nn
 from torch.utils.checkpoint import checkpoint
 
 import miopen_py as mi
@@ -44,23 +45,25 @@ def spoil(monkeypatch, direction, from_call):
 
 
 @pytest.mark.parametrize(
-    ("direction", "op", "by_variable", "checkpoints"),
+    ("direction", "op", "by_variable", "filters"),
     [
-        ("forward", "conv", True, False),
-        ("weights", "conv_backward_weights", True, False),
-        ("data", "conv_backward_data", False, True),
+        ("forward", "conv", True, 11),
+        ("weights", "conv_backward_weights", True, 13),
+        ("data", "conv_backward_data", False, 15),
     ],
 )
-def test_a_fault_in_the_third_step_raises(monkeypatch, device, direction, op, by_variable, checkpoints):
+def test_a_fault_in_the_third_step_raises(monkeypatch, device, direction, op, by_variable, filters):
+    """Each case has a shape of its own, since autograd's thread for a GPU keeps its plans from test to test."""
     spoil(monkeypatch, direction, from_call=3)
     if by_variable:
         monkeypatch.setenv("MIOPEN_PY_VERIFY", "always")
-    weight = tensor((8, 4, 3, 3), device, torch.float32)
+    weight = tensor((filters, 4, 3, 3), device, torch.float32)
 
     def step(thread):
         with mi.options(backend="hip", verify=None if by_variable else "always"):
             x = images(device)
-            y = checkpoint(F.conv2d, x, weight, use_reentrant=True) if checkpoints else F.conv2d(x, weight)
+            # A checkpoint repeats the forward call in the backward pass's thread, which has no options.
+            y = F.conv2d(x, weight) if by_variable else checkpoint(F.conv2d, x, weight, use_reentrant=True)
         thread.submit(y.square().sum().backward).result()
 
     with mt.enable(devices=[device]) as drop_in, ThreadPoolExecutor(1) as thread:
@@ -72,17 +75,20 @@ def test_a_fault_in_the_third_step_raises(monkeypatch, device, direction, op, by
 
 
 def test_the_overflowing_step_of_a_grad_scaler_only_warns(device):
-    torch.manual_seed(0)
-    model, scaler = network(device), torch.amp.GradScaler(device, init_scale=2.0**13, backoff_factor=2.0**-8)
+    """The second layer's gradients overflow, and the first layer is given infinities."""
+    model = nn.Sequential(*(nn.Conv2d(4, 4, 3, padding=1, bias=False) for _ in range(2))).to(device)
+    for weight in model.parameters():
+        nn.init.constant_(weight, 0.1)
     optimizer = torch.optim.SGD(model.parameters(), 0.01)
+    scaler = torch.amp.GradScaler(device, init_scale=2.0**15, backoff_factor=2.0**-12)
     with mi.options(verify="always"), mt.enable(devices=[device]) as drop_in:
-        for seed in range(2):
+        for overflows in (True, False):
             optimizer.zero_grad()
             with torch.autocast(device, torch.float16):
-                y = model(images(device, seed))
-            with contextlib.nullcontext() if seed else pytest.warns(RuntimeWarning, match="from finite inputs"):
-                scaler.scale((y.float() * tensor(y.shape, device, torch.float32)).sum()).backward()
+                loss = model(images(device)).float().sum()
+            with pytest.warns(RuntimeWarning, match="from finite inputs") if overflows else contextlib.nullcontext():
+                scaler.scale(loss).backward()
             scaler.step(optimizer), scaler.update()
-    assert scaler.get_scale() == 2.0**5
+    assert scaler.get_scale() == 2.0**3 and not left(drop_in)
     assert_convolved(drop_in, ["conv"])
-    assert {*CONVOLUTIONS, *OTHERS} <= ran(drop_in).keys() and not left(drop_in)
+    assert_convolved(drop_in, CONVOLUTIONS[1:], OURS)  # MIOpen rounds these too early in float16
