@@ -17,6 +17,8 @@ NEEDS = {
     "no_gpu": ("a machine with no GPU", lambda: support.GPU is None),
 }
 
+collect_ignore = ["wine"]  # they need Wine, and run when they are named
+
 hypothesis.settings.register_profile(
     "quick", derandomize=True, database=None, deadline=None, suppress_health_check=list(hypothesis.HealthCheck)
 )

@@ -1,26 +1,13 @@
-import os
-import shutil
-import subprocess
-import sys
 import zipfile
 
 import pytest
+import wheels
 from support import BACKENDS, ROOT, python
 
 
 @pytest.mark.once
 def test_a_wheel_from_the_sdist_runs_outside_the_checkout(tmp_path):
-    def build(kind, folder):
-        code = f"from setuptools import build_meta; build_meta.build_{kind}({str(tmp_path)!r})"
-        environment = {**os.environ, "CC": "false"}  # no compiler is needed
-        subprocess.run([sys.executable, "-c", code], cwd=folder, env=environment, check=True, capture_output=True)
-
-    made_or_unused = shutil.ignore_patterns(".*", "__pycache__", "*.egg-info", "build", "dist", "_ffi.py", "tests")
-    build("sdist", shutil.copytree(ROOT, tmp_path / "checkout", ignore=made_or_unused))
-    (sdist,) = tmp_path.glob("*.tar.gz")
-    subprocess.run(["tar", "xf", sdist], cwd=tmp_path, check=True)
-    build("wheel", tmp_path / sdist.name.removesuffix(".tar.gz"))
-    (wheel,) = tmp_path.glob("*-py3-none-any.whl")
+    wheel = wheels.build(wheels.copy_of_checkout(tmp_path), tmp_path)
     with zipfile.ZipFile(wheel) as archive:
         archive.extractall(tmp_path / "site")
         names = set(archive.namelist())

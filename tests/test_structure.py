@@ -47,6 +47,43 @@ def test_imports_point_one_way():
             assert {name[:1] for name in imports(path)} <= allowed, path
 
 
+SYSTEM_MODULES = {"fcntl", "msvcrt", "pty", "pwd", "resource", "termios", "winreg"}
+SYSTEM_NAMES = re.compile(r"RTLD_\w+|SIG(?!INT|TERM|_)[A-Z]+|fork|register_at_fork|gete?uid|sysconf|WinDLL")
+SYSTEM_TEXTS = re.compile(r"(fork|win32|linux|darwin)$|/(proc|sys|dev|opt|tmp)\b|XDG_|\S+\.dll$")
+
+
+def system_words(source):
+    """What a module's code names that only some systems have."""
+    words = set()
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.alias) and (node.name in SYSTEM_MODULES or SYSTEM_NAMES.fullmatch(node.name)):
+            words.add(node.name)
+        elif isinstance(node, ast.ImportFrom) and node.module in SYSTEM_MODULES:
+            words.add(node.module)
+        elif isinstance(node, ast.Attribute) and SYSTEM_NAMES.fullmatch(node.attr):
+            words.add(node.attr)
+        elif isinstance(node, ast.Constant) and (found := SYSTEM_TEXTS.match(str(node.value))):
+            words.add(found[0])
+    return words
+
+
+def test_only_one_folder_knows_the_system():
+    words = {path: system_words(path.read_text()) for path in sources()}
+    assert {"fcntl", "RTLD_NOLOAD", "SIGPIPE", "/proc", "fork"} <= words[ROOT / "miopen_py/system/posix.py"]
+    assert not {path: found for path, found in words.items() if found and path.parent.name != "system"}
+
+
+def test_both_systems_offer_the_same():
+    def public(name):
+        body = ast.parse((ROOT / "miopen_py/system" / name).read_text()).body
+        offered = {node.name: ast.unparse(node.args) for node in body if isinstance(node, ast.FunctionDef)}
+        targets = [node.targets[0] for node in body if isinstance(node, ast.Assign)]
+        offered |= {part.id: "" for target in targets for part in ast.walk(target) if isinstance(part, ast.Name)}
+        return {name: parameters for name, parameters in offered.items() if not name.startswith("_")}
+
+    assert public("windows.py") == public("posix.py")
+
+
 def test_families_use_each_other_in_no_circle():
     used = {
         family.name: {name[1] for path in sources(f"ops/{family.name}") for name in imports(path) if name[0] == "ops"}

@@ -32,7 +32,7 @@ def _require(success: object) -> None:
         raise ctypes.WinError(ctypes.get_last_error())
 
 
-_THIS_PROCESS = HANDLE(-1)
+_THIS_PROCESS, _THIS_TOKEN = HANDLE(-1), HANDLE(-4)
 
 # ---- Libraries
 
@@ -167,7 +167,7 @@ def free_memory() -> int:
 MIOPEN_DATABASE_FOLDER, MIOPEN_CACHE_FOLDER = r"~\.miopen\db", r"~\.miopen\cache"
 
 _security_of = _declare(_advapi32.GetSecurityInfo, DWORD, HANDLE, DWORD, DWORD, *[c_void_p] * 5)
-_FILE_OBJECT, _OWNER_INFORMATION, _ADMINISTRATORS = 1, 1, 26
+_TOKEN_USER, _FILE_OBJECT, _OWNER_INFORMATION, _ADMINISTRATORS = 1, 1, 1, 26
 _REPLACE_PAUSES = (0.001, 0.004, 0.016, 0.064, 0.25, 1.0)  # seconds
 
 
@@ -187,15 +187,14 @@ def user_cache_folder() -> str:
 
 def is_private(file: BinaryIO) -> bool:
     """Only its owner is checked. Who else may write it comes from its folder."""
-    owner, description, is_ours = c_void_p(), c_void_p(), BOOL()
-    handle = msvcrt.get_osfhandle(file.fileno())
-    if _security_of(handle, _FILE_OBJECT, _OWNER_INFORMATION, byref(owner), None, None, None, byref(description)):
-        return False
+    user = (c_void_p * 16)()  # a TOKEN_USER, which starts with the address of the user's SID
+    _require(_advapi32.GetTokenInformation(_THIS_TOKEN, _TOKEN_USER, user, sizeof(user), byref(DWORD())))
+    owner, description, handle = c_void_p(), c_void_p(), msvcrt.get_osfhandle(file.fileno())
+    failure = _security_of(handle, _FILE_OBJECT, _OWNER_INFORMATION, byref(owner), None, None, None, byref(description))
     try:
-        if not owner:
+        if failure or not owner:
             return False
-        _require(_advapi32.CheckTokenMembership(None, owner, byref(is_ours)))
-        return bool(is_ours or _advapi32.IsWellKnownSid(owner, _ADMINISTRATORS))
+        return bool(_advapi32.EqualSid(owner, c_void_p(user[0])) or _advapi32.IsWellKnownSid(owner, _ADMINISTRATORS))
     finally:
         _kernel32.LocalFree(description)
 
@@ -274,14 +273,18 @@ def after_fork(callback: Callable[[], object]) -> None:
 
 def become_worker() -> None:
     """It joins a job whose only handle is its parent's. Windows ends the job when that is closed."""
+    import multiprocessing  # slow to import
+
     _kernel32.SetErrorMode(_NO_ERROR_DIALOGS)  # after a crash, nobody would answer one
     job, limits = _create_job(None, None), _JobLimits(flags=_KILL_ON_CLOSE)
     _require(job)
     _require(_limit_job(job, _EXTENDED_LIMITS, byref(limits), sizeof(limits)))
     _require(_join_job(job, _THIS_PROCESS))
-    parent = _open_process(_MAY_DUPLICATE, False, os.getppid())
-    _require(parent)
-    _require(_duplicate(_THIS_PROCESS, job, parent, byref(HANDLE()), 0, False, _CLOSE_SOURCE | _SAME_ACCESS))
+    parent = multiprocessing.parent_process()
+    assert parent
+    owner = _open_process(_MAY_DUPLICATE, False, parent.pid)
+    _require(owner)
+    _require(_duplicate(_THIS_PROCESS, job, owner, byref(HANDLE()), 0, False, _CLOSE_SOURCE | _SAME_ACCESS))
 
 
 def crash_name(status: int) -> str | None:
