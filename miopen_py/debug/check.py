@@ -5,6 +5,7 @@ import itertools
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 from ..dtypes import DType
 from ..engine import repro
@@ -21,10 +22,40 @@ def cases() -> Iterator[Call]:
     yield from samples.of_every_family("examples", samples.Style(DType.float32))
 
 
-def check(calls: Sequence[Call], backends: Sequence[str]) -> tuple[str, bool]:
-    """The report, and whether all was right."""
+class Results(NamedTuple):
+    problems: int
+    counts: dict[
+        str, dict[str, Counter[str]]
+    ]  # by op and backend: the runs that were right, inexact, declined or failed
+    kernels: dict[str, list[str]]  # by backend
+    failures: list[str]
+    seconds: float
+
+    def fields(self) -> dict[str, Any]:
+        return self._asdict()
+
+    def __str__(self) -> str:
+        def cell(counts: Counter[str]) -> str:
+            return ", ".join(f"{n} {'FAILED' if how == 'failed' else how}" for how, n in sorted(counts.items()))
+
+        rows = [(op, *map(cell, by_backend.values())) for op, by_backend in self.counts.items()]
+        total = sum((counts for by_backend in self.counts.values() for counts in by_backend.values()), Counter[str]())
+        sections = {
+            "Results against the reference": table([("", *self.kernels), *rows]),
+            "Inexact": INEXACT if total["inexact"] else "",
+            "Kernels checked": table([(backend, "\n".join(names)) for backend, names in self.kernels.items()]),
+            "Failures": "\n".join(self.failures),
+        }
+        parts = [f"{title}\n{indented(body)}" for title, body in sections.items() if body]
+        verdict = (
+            f"{counted(self.problems, 'problem')}: {counted(total['right'], 'run')} right, {len(self.failures)} failed"
+        )
+        return "\n\n".join([*parts, f"{verdict}, in {self.seconds:.0f} s"])
+
+
+def check(calls: Sequence[Call], backends: Sequence[str]) -> Results:
     jobs, start = list(itertools.product(calls, backends)), time.monotonic()
-    counts: dict[str, Counter[tuple[str, str]]] = defaultdict(Counter)
+    counts = {call.op.name: {backend: Counter[str]() for backend in backends} for call in calls}
     kernels: dict[str, set[str]] = {backend: set() for backend in backends}
     failures = []
     outcomes = progress(child.each(functools.partial(_run, checked=defaultdict(set)), jobs), len(jobs))
@@ -32,25 +63,13 @@ def check(calls: Sequence[Call], backends: Sequence[str]) -> tuple[str, bool]:
         if isinstance(outcome, child.Failure):
             outcome = [replay.Run(backend, verified=False, mismatch=outcome.cause)]
         for run in outcome:
-            how = "inexact" if run.inexact else {True: "right", False: "FAILED", None: "declined"}[run.verified]
-            counts[call.op.name][backend, how] += 1
+            how = "inexact" if run.inexact else {True: "right", False: "failed", None: "declined"}[run.verified]
+            counts[call.op.name][backend][how] += 1
             kernels[backend].update([run.kernel] if run.kernel else [])
             if run.mismatch:
                 failures.append(_failure(call, run))
-    rows = [
-        (op, *(", ".join(f"{n} {how}" for (who, how), n in sorted(tally.items()) if who == b) for b in backends))
-        for op, tally in counts.items()
-    ]
-    right = sum(tally[backend, "right"] for tally in counts.values() for backend in backends)
-    sections = {
-        "Results against the reference": table([("", *backends), *rows]),
-        "Inexact": INEXACT if any(tally["miopen", "inexact"] for tally in counts.values()) else "",
-        "Kernels checked": table([(backend, "\n".join(sorted(names))) for backend, names in kernels.items()]),
-        "Failures": "\n".join(failures),
-    }
-    parts = [f"{title}\n{indented(body)}" for title, body in sections.items() if body]
-    verdict = f"{counted(len(calls), 'problem')}: {counted(right, 'run')} right, {len(failures)} failed"
-    return "\n\n".join([*parts, f"{verdict}, in {time.monotonic() - start:.0f} s"]), not failures
+    names = {backend: sorted(found) for backend, found in kernels.items()}
+    return Results(len(calls), counts, names, failures, time.monotonic() - start)
 
 
 def _run(job: tuple[Call, str], checked: dict[object, set[str]]) -> list[replay.Run]:

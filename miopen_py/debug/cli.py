@@ -1,6 +1,9 @@
 """The `miopen-py` command."""
 
 import argparse
+import contextlib
+import functools
+import gc
 import io
 import json
 import os
@@ -10,30 +13,40 @@ from collections.abc import Sequence
 from typing import Any
 
 from .. import settings, system
+from ..engine import saved
 from ..errors import Error
-from ..family.text import printable
+from ..family.text import printable, quoted
 from ..version import __version__
-from . import check, child, doctor, logs, verbs
-from .report import findings_text
-from .tally import Tally
+from . import diff, doctor, verbs
+from .reader import Reader
+from .tally import Place, Tally
 from .text import counted, plain_warning
+from .verdict import LOG_MORE
 
 EXAMPLES = {
     "doctor": ["doctor", "doctor --check > report.txt"],
     "explain": [
+        "explain --file train.log.gz --top 3",
         "explain convbfp16 -n 8 -c 64 -H 56 -W 56 -k 128 -y 3 -x 3 -p 1 -q 1 -F 1",
-        "explain --file train.log.gz     # made with MIOPEN_ENABLE_LOGGING_CMD=1",
+        "explain 64-56-56-3x3-128-56-56-8-1x1-1x1-1x1-0-NCHW-BF16-F",
         "explain --json --file - < train.log",
     ],
-    "run": ["run --verify softmaxbfp16 -n 64 -c 1000 -H 1 -W 1 -F 1", "run --backend all --verify --file train.log"],
+    "diff": ["diff before.log after.log", "diff --json old.ufdb.txt new.ufdb.txt"],
+    "run": [
+        "run --verify softmaxbfp16 -n 64 -c 1000 -H 1 -W 1 -F 1",
+        "run --backend all --verify --timeout 60 --top 10 --file train.log",
+    ],
     "tune": ["tune --file train.log"],
 }
 PURPOSES = {
-    "doctor": "show the libraries, devices and folders that were found",
-    "explain": "describe the problems of a command or a log; needs no GPU",
-    "run": "time those problems on seeded data, and check them",
-    "tune": "time every kernel for those problems, and save the winners in the tuning file",
+    "doctor": "show the libraries, devices and folders that were found, and check MIOpen's settings",
+    "explain": "name the causes of a log's errors, and describe its problems; needs no GPU",
+    "diff": "show the problems whose solver or time differs between two logs; needs no GPU",
+    "run": "time a log's problems on seeded data, and check them",
+    "tune": "time every kernel for a log's problems, and save the winners in the tuning file",
 }
+WITH_VALUES = ("--file", "--backend", "--top", "--timeout")
+MAX_TIMEOUT = 1_000_000
 INTERRUPTED, BROKEN_PIPE = 130, 141  # the exit statuses that a shell gives for those signals
 STATUSES = "exit status: 0 if all went well, 1 if a line, a problem or a check failed, 2 for wrong usage"
 
@@ -53,33 +66,66 @@ def _parser() -> argparse.ArgumentParser:
         sub = choices.add_parser(
             verb, help=purpose, description=f"{purpose[0].upper()}{purpose[1:]}.", **page(EXAMPLES[verb])
         )
-        if verb == "doctor":
-            sub.add_argument("--check", action="store_true", help="check every op on this GPU against the reference")
-            continue
-        sub.add_argument("command", nargs="*", help="one MIOpenDriver command, with or without the program's name")
-        sub.add_argument("--file", metavar="LOG", help="a log or a list of commands, perhaps gzipped; - is stdin")
-        sub.add_argument("--json", action="store_true", help="print one JSON object a line")
-        backends = {"explain": settings.BACKENDS, "run": (*settings.BACKENDS, "all"), "tune": settings.BACKENDS[:3]}
-        every = "; all is every kernel of every backend, side by side" if verb == "run" else ""
-        sub.add_argument(
-            "--backend", type=str.lower, choices=backends[verb], help=f"auto unless {settings.VARIABLE} is set{every}"
-        )
-        if verb == "run":
-            sub.add_argument("--verify", action="store_true", help="compare each result with the reference")
+        _add_arguments(verb, sub)
     return parser
 
 
-def _separated(arguments: Sequence[str]) -> tuple[list[str], list[str]]:
+def _add_arguments(verb: str, parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print one JSON object a line")
+    if verb == "doctor":
+        parser.add_argument("--check", action="store_true", help="check every op on this GPU against the reference")
+        return
+    default = {"explain": verbs.DEFAULT_TOP, "diff": diff.DEFAULT_TOP}.get(verb)
+    unless = f"; without --json, the default is {default}" if default else ""
+    parser.add_argument("--top", metavar="N", type=_count, help=f"only the N problems that cost most{unless}")
+    if verb == "diff":
+        parser.add_argument("first", metavar="A", help="a log or a find database")
+        parser.add_argument("second", metavar="B", help="another")
+        return
+    parser.add_argument("command", nargs="*", help="one MIOpenDriver command, or one key of a find database")
+    parser.add_argument(
+        "--file",
+        metavar="LOG",
+        action="append",
+        help="a log, a find database or saved inputs; - is stdin. It may be given several times",
+    )
+    backends = {"explain": settings.BACKENDS, "run": (*settings.BACKENDS, "all"), "tune": settings.BACKENDS[:3]}
+    every = "; all is every kernel of every backend, side by side" if verb == "run" else ""
+    parser.add_argument(
+        "--backend", type=str.lower, choices=backends[verb], help=f"auto unless {settings.VARIABLE} is set{every}"
+    )
+    if verb != "explain":
+        parser.add_argument("--timeout", metavar="S", type=_seconds, help="stop a problem after so many seconds")
+    if verb == "run":
+        parser.add_argument("--verify", action="store_true", help="compare each result with the reference")
+
+
+def _count(text: str) -> int:
+    if not (text.isascii() and text.isdecimal()):
+        raise argparse.ArgumentTypeError(f"it must be 0 or more, not {quoted(text)}")
+    return int(text)
+
+
+def _seconds(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if 0 < float(text) <= MAX_TIMEOUT:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"it must be above 0 and at most {MAX_TIMEOUT:,} seconds, not {quoted(text)}")
+
+
+def _separated(arguments: list[str]) -> tuple[list[str], list[str]]:
     """Our arguments, and the driver's. Ours may stand anywhere; the driver's own --verify takes a number."""
+    if arguments[:1] == ["diff"]:
+        return list(arguments), []
     ours, theirs, rest = list(arguments[:1]), list[str](), list(arguments[1:])
     while rest:
         word = rest.pop(0)
-        if word in ("--file", "--backend"):
+        if word in WITH_VALUES:
             ours += [word, *rest[:1]]
             del rest[:1]
         elif word == "--verify" and theirs and rest[:1] in (["0"], ["1"]):
             theirs += [word, rest.pop(0)]
-        elif word in ("--json", "--verify", "--help", "-h") or word.startswith(("--file=", "--backend=")):
+        elif word in ("--json", "--verify", "--help", "-h") or word.partition("=")[0] in WITH_VALUES:
             ours.append(word)
         elif word == "-" and not theirs:
             ours.append("--file=-")
@@ -90,19 +136,22 @@ def _separated(arguments: Sequence[str]) -> tuple[list[str], list[str]]:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = _parser()
-    ours, command = _separated(sys.argv[1:] if arguments is None else arguments)
+    ours, command = _separated(list(sys.argv[1:] if arguments is None else arguments))
     given = parser.parse_args(ours)
     if given.verb == "doctor" and command:
         parser.error("doctor takes no command")
-    if given.verb != "doctor" and bool(command) == (given.file is not None):
+    if "file" in given and bool(command) == bool(given.file):
         parser.error(f"{given.verb} takes either one MIOpenDriver command or --file LOG")
     if len(command) == 1 and os.path.isfile(command[0]):
         parser.error(f"{printable(command[0])} is a file: pass it as --file LOG")
     warnings.formatwarning = plain_warning
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:  # the program was started with it closed
+            setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        status = int(not (_doctor(given.check) if given.verb == "doctor" else _on_problems(given, command)))
+        status = int(not _do(given, command))
         sys.stdout.flush()
         return status
     except KeyboardInterrupt:
@@ -115,56 +164,57 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 2
 
 
-def _diagnose(job: None) -> doctor.Diagnosis:
-    return doctor.diagnose()
-
-
-def _doctor(checking: bool) -> bool:
-    (found,) = child.each(_diagnose, [None])
-    if isinstance(found, child.Failure):
-        print(f"Loading the GPU's libraries failed: {found.cause}")
+def _do(given: argparse.Namespace, command: list[str]) -> bool:
+    """Whether all went well."""
+    if given.verb == "doctor":
+        return doctor.show(given.check, given.json)
+    if given.verb == "diff":
+        first, second = (_read([path], given, names=True) for path in (given.first, given.second))
+        diff.show(first, second, given.top, given.json)
+        return not any(tally.refused or tally.is_empty for tally in (first, second))
+    backend = given.backend or str(settings.Options().resolved().backend)
+    tally, well = _typed(command, given) if command else _read(given.file, given, names=len(given.file) > 1), True
+    if tally.is_empty:
         return False
-    print(found.text, flush=True)
-    if not checking:
-        return found.healthy
-    if not found.backends:
-        print("\nNothing was checked, since no GPU was found.")
-        return False
-    text, right = check.check(list(check.cases()), found.backends)
-    print(f"\n{text}")
-    return right and found.healthy
-
-
-def _on_problems(given: argparse.Namespace, command: list[str]) -> bool:
-    def refuse(line: int, cause: str) -> None:
-        if given.json:
-            sys.stdout.write(f'{{"line": {line}, "error": {json.dumps(cause)}}}\n')  # there can be millions
-        else:
-            sys.stderr.write(f"line {line}: {cause}\n")
-
-    backend, tally = given.backend or str(settings.Options().resolved().backend), Tally(refuse)
-    if command:
-        text = " ".join(command)
-        tally.read(io.BufferedReader(io.BytesIO(text.encode(errors="replace"))))
-        if not tally.entries and not tally.refused:
-            tally.add(1, logs.Written(text.rpartition(logs.PROGRAM)[2], False))
-    else:
-        with open(0 if given.file == "-" else given.file, "rb", closefd=given.file != "-") as stream:
-            tally.read(stream)
-    if tally.messages:
-        print(findings_text(verbs.located(tally.messages)), file=sys.stderr if given.json else sys.stdout)
-    if not tally.entries:
-        if not tally.refused:
-            print(
-                "no MIOpenDriver command was found; MIOPEN_ENABLE_LOGGING_CMD=1 makes MIOpen log them", file=sys.stderr
-            )
-        return bool(tally.messages) and not tally.refused
-    if given.verb == "explain":
-        well = verbs.explain(tally.entries, backend, given.json)
+    if given.verb == "explain" and given.json:
+        verbs.explain_as_json(tally, backend, given.top)
+    elif given.verb == "explain":
+        verbs.explain(tally, backend, given.top, with_verdict=not command or bool(tally.incidents))
     elif given.verb == "run":
-        well = verbs.run(tally.entries, backend, given.verify, given.json)
+        well = verbs.run(tally, backend, given.verify, given.top, given.timeout, given.json)
     else:
-        well = verbs.tune(tally.entries, backend, given.json)
+        well = verbs.tune(tally, backend, given.top, given.timeout, given.json)
     if tally.refused and not given.json:
         print(f"{counted(tally.refused, 'line')} could not be read")
     return well and not tally.refused
+
+
+def _refuse(place: Place, cause: str, as_json: bool) -> None:
+    if as_json:
+        file = f', "file": {json.dumps(place.file)}' if place.file else ""
+        sys.stdout.write(f'{{"line": {place.line}{file}, "error": {json.dumps(cause)}}}\n')  # there can be millions
+    else:
+        sys.stderr.write(f"{place}: {cause}\n")
+
+
+def _typed(command: list[str], given: argparse.Namespace) -> Tally:
+    reader = Reader(functools.partial(_refuse, as_json=given.json), with_files=given.verb == "run")
+    reader.read_argument(" ".join(command))
+    return reader.finish()
+
+
+def _read(paths: list[str], given: argparse.Namespace, names: bool) -> Tally:
+    """With `names`, each line's place includes its file."""
+    reader = Reader(functools.partial(_refuse, as_json=given.json))
+    gc.set_threshold(100_000)  # nearly all that reading keeps is alive, so most collections would be in vain
+    for path in paths:
+        with open(0 if path == "-" else path, "rb", closefd=path != "-") as stream:
+            if path != "-" and saved.is_saved(stream.peek(4096)):
+                reader.read_saved(path, path if names else "")
+            else:
+                reader.read(stream, path if names else "")
+    tally = reader.finish()
+    if tally.is_empty and not tally.refused:
+        where = f" in {printable(', '.join(paths))}" if names else ""
+        print(f"no problem or error of MIOpen's was found{where}; {LOG_MORE} make it log them", file=sys.stderr)
+    return tally

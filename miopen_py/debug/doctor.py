@@ -1,11 +1,12 @@
-"""What this machine has: libraries, devices, and the folders that MIOpen and we write to."""
+"""`miopen-py doctor`: this machine's libraries, devices and settings, and the folders that MIOpen and we write to."""
 
 import contextlib
 import importlib.metadata
+import json
 import os
 import platform
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .. import settings, system
 from ..engine import tuning, verdicts
@@ -14,6 +15,7 @@ from ..family.text import printable
 from ..raw import binding, loader
 from ..runtime import files, hip_binding, survey
 from ..version import __version__
+from . import check, child, databases, variables
 from .text import amount, indented, table
 
 PACKAGES = ("numpy", "cffi", "ml_dtypes", "hip-python", "cuda-bindings")
@@ -22,31 +24,81 @@ VARIABLES = ("MIOPEN_", *system.ROOT_VARIABLES, "HSA_OVERRIDE_", "HIP_VISIBLE_",
 Row = tuple[str, str]
 
 
+class Folder(NamedTuple):
+    name: str
+    works: bool
+    variable: str  # that moves it
+    path: str
+
+
 class Diagnosis(NamedTuple):
-    text: str
-    healthy: bool  # to lack a GPU or MIOpen is not a fault
+    software: dict[str, str]
+    libraries: dict[str, str]
+    devices: dict[str, str]
+    folders: list[Folder]
+    environment: dict[str, str]
     backends: tuple[str, ...]  # those that run on this machine's GPU
+    warnings: list[str]
+    faults: list[str]  # to lack a GPU or MIOpen is none
+
+    def fields(self) -> dict[str, Any]:
+        folders = [folder._asdict() for folder in self.folders]
+        return self._asdict() | {"folders": folders, "backends": [*self.backends, "reference"]}
+
+    def __str__(self) -> str:
+        folders = [
+            (f.name, "works" if f.works else "FAILS", f"{f.variable} moves it", printable(f.path)) for f in self.folders
+        ]
+        sections = {
+            "Software": table(list(self.software.items())),
+            "Libraries": table(list(self.libraries.items())),
+            "Devices": table(list(self.devices.items())),
+            "Folders": table(folders),
+            "Environment": "\n".join(printable(f"{name}={value}") for name, value in self.environment.items()),
+            "Backends": ", ".join([*self.backends, "reference"]) if self.backends else "reference (NumPy, on the CPU)",
+            "Warnings": "\n".join(self.warnings),
+            "Faults": "\n".join(self.faults),
+        }
+        return "\n\n".join(f"{title}\n{indented(body)}" for title, body in sections.items() if body)
 
 
-def diagnose() -> Diagnosis:
-    faults: list[str] = []
-    libraries, (devices, backends) = _libraries(faults), _devices(faults)
+def show(checking: bool, as_json: bool) -> bool:
+    """Print the diagnosis, and return whether all is well."""
+    (found,) = child.each(_diagnose, [None])
+    if isinstance(found, child.Failure):
+        faults = [f"Loading the GPU's libraries failed: {found.cause}", *variables.faults(os.environ)]
+        print(json.dumps({"healthy": False, "faults": faults}) if as_json else "\n".join(faults))
+        return False
+    if not as_json:
+        print(found, flush=True)
+    results = check.check(list(check.cases()), found.backends) if checking and found.backends else None
+    is_well = not found.faults and (not checking or bool(results and not results.failures))
+    if as_json:
+        print(json.dumps({"healthy": is_well, **found.fields(), "check": results and results.fields()}))
+    elif checking:
+        print(f"\n{results or 'Nothing was checked, since no GPU was found.'}")
+    return is_well
+
+
+def _diagnose(job: None) -> Diagnosis:
+    faults = variables.faults(os.environ)
+    libraries, (devices, backends) = dict(_libraries(faults)), _devices(faults)
     try:
         settings.Options().resolved().cross_checks  # noqa: B018  (this reads the variables)
     except Error as error:
         faults.append(str(error))
-    variables = [(name, value) for name, value in sorted(os.environ.items()) if name.startswith(VARIABLES)]
-    sections = {
-        "Software": table(_software()),
-        "Libraries": table(libraries),
-        "Devices": table(devices),
-        "Folders": table(_folders(faults)),
-        "Environment": "\n".join(printable(f"{name}={value}") for name, value in variables),
-        "Backends": ", ".join([*backends, "reference"]) if backends else "reference (NumPy, on the CPU)",
-        "Faults": "\n".join(dict.fromkeys(faults)),
-    }
-    text = "\n\n".join(f"{title}\n{indented(body)}" for title, body in sections.items() if body)
-    return Diagnosis(text, not faults, backends)
+    folders = _folders(faults)
+    environment = {name: value for name, value in sorted(os.environ.items()) if name.startswith(VARIABLES)}
+    warnings = variables.warnings(os.environ, _miopens_file())
+    faults = list(dict.fromkeys(faults))
+    return Diagnosis(dict(_software()), libraries, dict(devices), folders, environment, backends, warnings, faults)
+
+
+def _miopens_file() -> str | None:
+    try:
+        return loader.miopen().path
+    except Error:
+        return None
 
 
 def _software() -> list[Row]:
@@ -100,7 +152,7 @@ def _devices(faults: list[str]) -> tuple[list[Row], tuple[str, ...]]:
     return [*rows, ("compiler", gpus[0].compiler)], backends
 
 
-def _folders(faults: list[str]) -> list[tuple[str, ...]]:
+def _folders(faults: list[str]) -> list[Folder]:
     def miopens(variable: str, default: str) -> tuple[Path, str]:
         return Path(os.path.expanduser(os.environ.get(variable) or default)), variable
 
@@ -111,13 +163,15 @@ def _folders(faults: list[str]) -> list[tuple[str, ...]]:
         "MIOpen's user database": miopens("MIOPEN_USER_DB_PATH", system.MIOPEN_DATABASE_FOLDER),
         "MIOpen's kernel cache": miopens("MIOPEN_CUSTOM_CACHE_DIR", system.MIOPEN_CACHE_FOLDER),
     }
-    rows: list[tuple[str, ...]] = []
+    folders = []
     for name, (path, variable) in places.items():
         trouble = _trouble(path, is_file=variable.endswith("FILE"))
-        rows.append((name, "FAILS" if trouble else "works", f"{variable} moves it", printable(str(path))))
+        damage = [] if trouble or variable.startswith("MIOPEN_PY") else databases.damage_in(path)
+        folders.append(Folder(name, not (trouble or damage), variable, str(path)))
+        faults += map(printable, damage)
         if trouble:
             faults.append(printable(f"{name}, {path}, cannot be used: {trouble}. Set {variable} to another place."))
-    return rows
+    return folders
 
 
 def _trouble(path: Path, is_file: bool) -> str | None:

@@ -1,24 +1,40 @@
 """What goes wrong when tensors are handed to MIOpen just as they are. Our ops work around all of it."""
 
+import functools
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 from ..descriptors.tensor import TensorDescriptor, in_layout, same_elements
 from ..dtypes import DType
 from ..engine.candidates import case_of
-from ..family import Call, Finding, Rule
+from ..family import Call, Case, Finding, Rule
 from ..family.operation import FAMILIES
 from ..family.tensor_rules import rules_of
+from ..raw.binding import Version
 from ..runtime import Device
 
 
-def by_rules(call: Call, tensors: Mapping[str, TensorDescriptor], device: Device) -> Iterator[Finding]:
+class Machine(NamedTuple):
+    """What a log says of the machine that wrote it."""
+
+    release: Version | None = None
+    arch: str = ""
+
+    def case(self, call: Call, device: Device) -> Case:
+        """This machine fills in what the log does not say."""
+        here = case_of(call, device)
+        return here._replace(version=self.release or here.version, arch=self.arch or here.arch)
+
+
+def by_rules(case: Case, tensors: Mapping[str, TensorDescriptor]) -> Iterator[Finding]:
     """For a call whose tensors MIOpen would be given as these. A last resort is a finding only once it is taken."""
-    case = case_of(call, device)._replace(tensors=tensors)
+    call, case = case.call, case._replace(tensors=tensors)
     for rule in rules_of(call.op.family):
         if rule.code and not rule.marks_last_resort and rule.holds(case):
             yield rule.finding(rule.sentence(case))
 
 
+@functools.lru_cache(maxsize=1 << 10)
 def last_resort(kernel: str) -> Rule | None:
     """The rule that calls this kernel of MIOpen's a last resort, if any."""
     rules = (rule for family in FAMILIES for rule in rules_of(family))

@@ -1,21 +1,23 @@
-"""Runs a call on seeded data: times it, checks it, or tunes it."""
+"""Runs a problem, on seeded data or on saved data: times it, checks it, or tunes it."""
 
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from .. import settings, system
 from ..arrays import DeviceArray, asarray
 from ..arrays.view import Array
-from ..engine import cache, candidates, reference, tuning
+from ..engine import cache, candidates, reference, saved, tuning
 from ..engine.plan import Plan
 from ..errors import DeviceError, OutOfMemoryError, UnsupportedError
 from ..family import Call, Problem
+from ..raw import solvers
 from ..runtime import CPU, GPU, Device, as_device, memory
 from ..runtime.device import Event
-from . import data
+from . import data, databases
 from .report import traffic
 from .text import amount
+from .workloads import Workload
 
 BUDGET_MS, MAX_REPEATS = 50, 50
 REFERENCE_BYTES = 32  # for each element: a float64 copy, and room for NumPy's temporaries
@@ -30,14 +32,36 @@ class Run(NamedTuple):
     verified: bool | None = None
     mismatch: str | None = None
     inexact: str | None = None  # how a kernel that "auto" already avoids fails on extreme data
+    named: bool = False  # whether the log or the command names its kernel
+    extra: bool = False  # whether it ran only for that reason
+
+    def fields(self) -> dict[str, Any]:
+        return {name: value for name, value in self._asdict().items() if name != "extra"}
 
 
-def runs(call: Call, backend: str, verify: bool) -> list[Run]:
-    """One run; or for the backend "all", one for each kernel of each backend."""
-    bench = _Bench(call, backend, verify, timed=True)
-    if backend != "all":
-        return [bench.run(backend)]
-    return [*bench.each_kernel("miopen"), *bench.each_kernel("hip"), bench.run("reference")]
+class Job(NamedTuple):
+    source: Workload | str  # or a key of the find database
+    solvers: tuple[str, ...] = ()  # of MIOpen's, that the log or the command names
+
+    @property
+    def workload(self) -> Workload:
+        return databases.workload(self.source) if isinstance(self.source, str) else self.source
+
+
+def runs(job: Job, backend: str, verify: bool) -> list[list[Run]]:
+    """For each call, the backend's own choice and the named kernels; or for "all", each kernel of each backend."""
+    workload = job.workload
+    if workload.saved_file:
+        failed = saved.load(workload.saved_file)
+        with settings.using(failed.options._replace(backend=None, verify=False)):
+            bench = _Bench(failed.call, backend, verify=True, timed=True, inputs=failed.inputs)
+            return [bench.runs(backend, [(failed.backend, failed.kernel)])]
+    outcome = []
+    for call in workload.calls:
+        bench = _Bench(call, backend, verify, timed=True, inputs=data.from_files(call, workload))
+        solvers = [solver for solver in job.solvers if call.problem.tuning_key and solver.isidentifier()]
+        outcome.append(bench.runs(backend, [("miopen", solver) for solver in solvers]))
+    return outcome
 
 
 def each_kernel(call: Call, backend: str, checked: Collection[str] = ()) -> list[Run]:
@@ -45,7 +69,11 @@ def each_kernel(call: Call, backend: str, checked: Collection[str] = ()) -> list
     return list(_Bench(call, backend, verify=True, timed=False).each_kernel(backend, checked))
 
 
-def tune(call: Call, backend: str) -> Run:
+def tune(job: Job, backend: str) -> list[list[Run]]:
+    return [[_tuned(call, backend)] for call in job.workload.calls]
+
+
+def _tuned(call: Call, backend: str) -> Run:
     device, options = as_device(), settings.current.get().resolved(backend)
     if not isinstance(device, GPU):
         raise DeviceError("tuning needs a GPU, and none was found", "`miopen-py doctor` shows what was tried.")
@@ -68,14 +96,37 @@ def _planned(call: Call, operands: Any, backend: str) -> tuple[Plan, float]:
 class _Bench:
     """One call's data, for any number of runs."""
 
-    def __init__(self, call: Call, backend: str, verify: bool, timed: bool) -> None:
+    def __init__(
+        self, call: Call, backend: str, verify: bool, timed: bool, inputs: list[Array | None] | None = None
+    ) -> None:
+        """With no `inputs`, it makes up several kinds."""
         self.call, self.problem, self.verify, self.timed = call, call.problem, verify, timed
         self.device = CPU if backend == "reference" else as_device()
         on_host = traffic(call)
         if verify or backend == "all" or self.device is CPU:
             on_host += REFERENCE_BYTES * sum(tensor.size for tensor in self.problem.tensors if tensor)
         _require_room(self.problem, self.device, on_host)
-        self.inputs = data.inputs(call, data.ORDINARY)
+        self.inputs = inputs or data.inputs(call, data.ORDINARY)
+        self.harder_kinds = () if inputs else data.KINDS[1:]
+
+    def runs(self, backend: str, named: Sequence[tuple[str, str]]) -> list[Run]:
+        """`named` gives backends and their kernels. Those that `backend` allows run too."""
+        if backend == "all":
+            found = [*self.each_kernel("miopen"), *self.each_kernel("hip"), self.run("reference")]
+        else:
+            found = [self.run(backend)]
+        found = [run._replace(named=(run.backend, run.kernel) in named) for run in found]
+        done = {(run.backend, run.kernel) for run in found}
+        wanted = [pair for pair in named if pair not in done and backend in ("auto", "all", pair[0])]
+        return [*(self._named(*pair) for pair in wanted), *found]
+
+    def _named(self, backend: str, kernel: str) -> Run:
+        try:
+            with settings.options(exclude=set(solvers.NAMES.values()) - {kernel}):
+                run = self.run(backend)
+        except UnsupportedError as error:
+            run = Run(backend, reason=f"{kernel} cannot run here: {error.rule}")
+        return run._replace(named=True, extra=True)
 
     def each_kernel(self, backend: str, checked: Collection[str] = ()) -> Iterator[Run]:
         seen: list[str] = []
@@ -112,7 +163,7 @@ class _Bench:
         return plan, run
 
     def _on_harder_data(self, plan: Plan, run: Run) -> Run:
-        for kind in data.KINDS[1:]:
+        for kind in self.harder_kinds:
             inputs = data.inputs(self.call, kind)
             arrays = _moved(inputs, self.device)
             if how := self._disagreement(inputs, arrays, plan(**self.call.by_operand(arrays))):

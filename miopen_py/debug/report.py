@@ -5,9 +5,9 @@ from typing import Any
 
 from ..descriptors import TensorDescriptor
 from ..engine import repro
-from ..engine.candidates import Candidate, candidates, case_of, first_surviving, objecting_rule, rules_that_hold
+from ..engine.candidates import Candidate, candidates, first_surviving, objecting_rule, rules_that_hold
 from ..errors import UnsupportedError
-from ..family import Call, Context, Finding
+from ..family import Call, Case, Context, Finding
 from ..family.tensor_rules import deduced_layout
 from ..raw.binding import dotted
 from ..raw.solvers import number_of
@@ -37,7 +37,11 @@ def tensor_fields(tensors: Mapping[str, TensorDescriptor]) -> dict[str, Any]:
 
 
 def findings_text(found: Iterable[Finding]) -> str:
-    return table([(finding.code, f"{finding.message}.\nFix: {finding.fix}") for finding in found])
+    return table([(finding.code, advice(finding.message, finding.fix)) for finding in found])
+
+
+def advice(message: str, fix: str) -> str:
+    return f"{message}.\nFix: {fix}" if fix else f"{message}."
 
 
 def _listed(call: Call, device: Device, options: Options) -> list[Candidate]:
@@ -50,15 +54,17 @@ def _listed(call: Call, device: Device, options: Options) -> list[Candidate]:
 class _Step:
     """One call: the candidates that a plan would try, and the first that has no objection."""
 
-    def __init__(self, call: Call, device: Device, options: Options) -> None:
-        self.call, self.candidates = call, _listed(call, device, options)
+    def __init__(self, case: Case, device: Device, options: Options) -> None:
+        self.case = case
+        self.call = call = case.call
+        self.candidates = _listed(call, device, options)
         self.backend: str | None
         try:
             self.chosen: Candidate | None = first_surviving(self.candidates, str(options.backend))
             self.backend, self.reason = self.chosen.backend, self.chosen.reason
         except UnsupportedError as error:
             self.chosen, self.backend, self.reason = None, None, error.rule
-        self.on_amd = None if device.kind == "rocm" else self._by_rules_alone(device)
+        self.on_amd = None if device.kind == "rocm" else self._by_rules_alone()
         self.solvers = []
         if device.kind == "rocm" and call.problem.tuning_key and options.backend != "reference":
             of_miopen = _listed(call, device, options._replace(backend="miopen"))
@@ -73,9 +79,9 @@ class _Step:
                 if candidate.route and not candidate.reason and number_of(candidate.route.name)
             ]
 
-    def _by_rules_alone(self, device: Device) -> tuple[str, str]:
+    def _by_rules_alone(self) -> tuple[str, str]:
         """The backend and the reason, on a machine that has no AMD GPU to ask."""
-        case = case_of(self.call, device)
+        case = self.case
         if rule := objecting_rule(rules_that_hold(case), None):
             return "hip", rule.sentence(case)
         return "miopen", f"no rule keeps it from MIOpen {dotted(case.version)}"
@@ -146,8 +152,9 @@ class Report:
         known: Iterable[Finding],
         device: Device,
         options: Options,
+        machine: findings.Machine = findings.Machine(),  # noqa: B008  (it is immutable)
     ) -> None:
-        self._steps = [_Step(call, device, options) for call in calls]
+        self._steps = [_Step(machine.case(call, device), device, options) for call in calls]
         self.tensors = tensors
         self.flops = sum(call.problem.flops for call in calls)
         self.traffic_bytes = sum(map(traffic, calls))
@@ -155,7 +162,7 @@ class Report:
         self.driver_command = calls[0].driver_command
         found = list(known)
         for step in self._steps:
-            found += [*findings.by_rules(step.call, tensors, device), *step.last_resort()]
+            found += [*findings.by_rules(step.case, tensors), *step.last_resort()]
         self.findings = tuple(dict.fromkeys(found))
         self.repro = repro.program(calls, options)
 

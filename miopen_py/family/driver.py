@@ -5,20 +5,21 @@ import re
 import shlex
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 from ..descriptors import TensorDescriptor
 from ..dtypes import DType
 from ..errors import Error
 from ..layouts import Ints
+from ..raw.binding import Version
 from .call import Call
 from .rule import Finding, Rule
 from .text import quoted
 
 SUFFIXES = {DType.float32: "", DType.float16: "fp16", DType.bfloat16: "bfp16"}  # of a command's name
 IMAGE_FLAGS = "c in_channels=3 H in_h=32 W in_w=32"
-_IDLE_FLAGS = "V verify= t time= w wall= i iter= & tuning_policy= . gpubuffer_check="
+_IDLE_FLAGS = "V verify= t time= w wall= i iter= & tuning_policy= ~ gpubuffer_check="
 
 # The tensors that MIOpenDriver would build for a command, by name, and the calls of our ops that it stands for.
 Reading = tuple[dict[str, TensorDescriptor], list[Call]]
@@ -26,6 +27,10 @@ Reading = tuple[dict[str, TensorDescriptor], list[Call]]
 
 class CommandError(Error, ValueError):
     """A command cannot be read, or stands for no valid problem."""
+
+
+class NoOpError(CommandError):
+    """A command is sound, but we have no op for it."""
 
 
 class Flag(NamedTuple):
@@ -48,12 +53,14 @@ class Grammar:
     flags: str
     read: Callable[["Reader"], Reading]
     idle_flags: str = ""  # they say how to time, check or print, and leave the problem as it is
-    file_flags: tuple[str, ...] = ()  # they name data files, which are not read
+    # They name files of raw data; each with the tensor that `run` fills from it, or "" if it reads no such file.
+    file_flags: Mapping[str, str] = field(default_factory=dict)
     late_flag: str | None = None  # every MIOpen logs it near the end of the line, so a line without it was cut short
     other_names: Mapping[str, DType] = field(default_factory=dict)  # beside the name with each of the SUFFIXES
-    refused_names: Mapping[str, str] = field(default_factory=dict)  # and why
-    # Mends the flags that MIOpen's logger writes otherwise than its driver reads them.
-    as_meant: Callable[["Command"], "Command"] = lambda command: command
+    refused_names: Mapping[str, str] = field(default_factory=dict)  # of calls that failed, and why
+    first_flag: str | None = None  # it tells this command where MIOpen's logger leaves out the name
+    # Mends the flags that the logger of a release, if that is known, writes otherwise than the driver reads them.
+    as_meant: Callable[["Command", Version | None], "Command"] = lambda command, release: command
 
     @cached_property
     def dtypes(self) -> dict[str, DType]:
@@ -69,6 +76,10 @@ class Grammar:
                 if short != ".":
                     flags[f"-{short}"] = flags[f"--{long}"]
         return flags
+
+    @cached_property
+    def idle_spellings(self) -> frozenset[str]:
+        return frozenset(spelling for spelling, flag in self.spellings.items() if flag.idle)
 
     @cached_property
     def defaults(self) -> dict[str, Any]:
@@ -94,23 +105,33 @@ class Command(NamedTuple):
         absent = [long for long in values if not any(known[spelling].long == long for spelling, _ in flags)]
         return self._replace(flags=(*flags, *((f"--{long}", str(values[long])) for long in absent)))
 
+    def without(self, long: str) -> "Command":
+        known = self.grammar.spellings
+        return self._replace(flags=tuple(pair for pair in self.flags if known[pair[0]].long != long))
+
     def __str__(self) -> str:
         return shlex.join(["MIOpenDriver", self.name, *(word for pair in self.flags for word in pair)])
 
 
 class Reader:
-    """One command's values, and the findings about its text."""
+    """One command's values, and what its family finds in them.
 
-    def __init__(self, command: Command, logged: bool) -> None:
-        """`logged` says that MIOpen's logger wrote it."""
+    Attributes:
+        findings: About the command's text.
+        solver: The one that the command names, or "".
+        keys: Those under which MIOpen's find database may hold the problem, the likeliest first.
+    """
+
+    def __init__(self, command: Command, logged: bool, release: Version | None, dtype: DType | None) -> None:
+        """`logged` says that the logger of that `release` of MIOpen wrote it. A `dtype` overrules the name's."""
         grammar = command.grammar
-        self.command = grammar.as_meant(command) if logged else command
-        self.logged, self.dtype = logged, grammar.dtypes[command.name]
+        self.command = grammar.as_meant(command, release) if logged else command
+        self.logged, self.release, self.dtype = logged, release, dtype or grammar.dtypes[command.name]
         self.given = self.command.given()
         self.flags = grammar.defaults | self.given
         self.findings: list[Finding] = []
-        if files := [self.shown(name) for name in grammar.file_flags if self.flags[name]]:
-            self.ignored(f"the data file of {', '.join(files)} is not read", "Load the data, and pass it to the repro.")
+        self.solver = ""
+        self.keys: tuple[str, ...] = ()
         if logged and (late := grammar.late_flag) and late not in self.given:
             self.lossy(f"the line lacks {self.shown(late)}, so it may be cut short", "Check it against the whole log.")
 
@@ -168,6 +189,7 @@ def unexpanded(word: str) -> str | None:
     return None
 
 
+@lru_cache(maxsize=1 << 12)
 def _value(flag: Flag, text: str) -> Any:
     """The driver reads a mistyped number as 0, or as its first digits. We refuse it."""
     if cause := unexpanded(text):

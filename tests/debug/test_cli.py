@@ -1,72 +1,28 @@
-"""`miopen-py`, as a user runs it; and its closed loops with MIOpen's logger and the real MIOpenDriver."""
+"""`miopen-py`, as a user runs it."""
 
 import contextlib
-import json
 import os
 import pty
 import re
-import shlex
-import subprocess
 
+import numpy as np
 import pytest
 import support
+from reading import FAULTS, LOGGED, cli, info, objects, workload
 
 import miopen_py as mi
-from miopen_py.debug import check, commands, workloads
-from miopen_py.family.operation import OPERATIONS
 
 pytestmark = pytest.mark.once
 
 CONV = "conv -n 2 -c 4 -H 8 -W 8 -k 6 -F 1"
 SOFTMAX = "softmax -n 3 -c 10 -H 1 -W 1 -F 1"
-# Makes MIOpen itself abort while it plans a batch of 3, and spoils our softmax kernel's result.
-FAULTS = """
-import sys
-import miopen_py as mi
-from miopen_py.ops.conv import find
-from miopen_py.ops.softmax import hip
-
-def listed(self, real=find.Finder.listed):
-    if self.problem.x.shape[0] == 3:
-        mi.raw.miopenInitConvolutionNdDescriptor(self.convolution, -1, [0], [1], [1], 0)
-    return real(self)
-
-def routes(problem, context, real=hip.routes):
-    route = next(iter(real(problem, context)))
-    zero = lambda stream, x, y: context.device.zero(y, problem.outputs[0].nbytes, stream)
-    yield route._replace(build=lambda: zero)
-
-find.Finder.listed, hip.routes = listed, routes
-"""
-FEW_CASES = """
-from miopen_py.debug import check
-from miopen_py.family import call_of
-x, w = (mi.TensorDescriptor(shape, "float32") for shape in [(2, 4, 8, 8), (6, 4, 3, 3)])
-check.cases = lambda: [call_of(mi.conv, x, w), call_of(mi.softmax, x, 1)]
-"""
-
-
-def cli(arguments, log=None, setup=None, **keywords):
-    words = [*shlex.split(arguments), *["--file", "-"] * (log is not None)]
-    if setup:
-        code = f"import miopen_py as mi\n{setup}\nfrom miopen_py.debug.cli import main\nraise SystemExit(main())"
-        return support.python(*words, code=code, input=log, check=False, **keywords)
-    return support.python("-m", "miopen_py", *words, input=log, check=False, **keywords)
-
-
-def objects(done):
-    return [json.loads(line) for line in done.stdout.splitlines()]
-
-
-def workload(line):
-    return workloads.of(commands.parse(line.removeprefix("MIOpenDriver").split()))
 
 
 @pytest.mark.no_gpu
 def test_explain_prints_one_object_for_each_problem_or_bad_line():
-    done = cli("explain --json", f"{CONV}\nlrn -n 1\nhello\n{CONV} -i 5\n")
+    done = cli("explain --json", f"{CONV}\nconv -n x\nhello\n{CONV} -i 5\n")
     error, problem = objects(done)
-    assert done.returncode == 1 and error["line"] == 2 and "lrn" in error["error"]
+    assert done.returncode == 1 and error["line"] == 2 and "integer" in error["error"]
     assert (problem["command"], problem["count"]) == (f"MIOpenDriver {CONV}", 2)
     assert (problem["op"], problem["dtype"], problem["calls"][0]["amd_backend"]) == ("conv", "float32", "miopen")
     assert [problem["tensors"]["y"][key] for key in ("shape", "strides")] == [[2, 6, 6, 6], [216, 36, 6, 1]]
@@ -75,7 +31,7 @@ def test_explain_prints_one_object_for_each_problem_or_bad_line():
 @pytest.mark.no_gpu
 def test_the_summary_ranks_by_count_times_work_and_is_plain():
     done = cli("explain", "\n".join([f"{CONV} -n 5", SOFTMAX, *[CONV] * 3]))
-    rows = [line.split()[:3] for line in done.stdout.splitlines()[-3:]]
+    rows = [line.split()[:3] for line in done.stdout.partition("by count times FLOPs")[2].splitlines()[2:5]]
     assert rows == [["54.5%", "3", "3"], ["45.4%", "1", "1"], ["0.1%", "1", "2"]]
     assert done.returncode == 0 and done.stdout.replace("\n", "").isprintable() and not done.stderr
 
@@ -88,6 +44,11 @@ def test_the_summary_ranks_by_count_times_work_and_is_plain():
         (f"explain 'MIOpenDriver {CONV}'", 0, "result = mi.conv(x, weight)"),
         ("explain conv", 0, "(100, 3, 32, 32)"),
         ("explain convolve -n 1", 1, "'convolve' is not a command"),
+        ("explain 4-8-8-3x3-6-6-6-2-0x0-1x1-1x1-0-NCHW-FP32-F", 0, "(2, 6, 6, 6)"),
+        ("explain lrn -n 1", 1, "no op for the command 'lrn'"),
+        ("explain conv --top -1", 2, "0 or more"),
+        ("run conv --timeout nan", 2, "above 0"),
+        ("diff absent.log", 2, "required: B"),
         ("explain", 2, "either one MIOpenDriver command or --file"),
         ("explain --file absent.log", 2, "No such file"),
         ("explain --file /dev/null", 1, "MIOPEN_ENABLE_LOGGING_CMD=1"),
@@ -101,6 +62,38 @@ def test_usage(arguments, status, said):
     done = cli(arguments)
     assert done.returncode == status and said in done.stdout + done.stderr
     assert "Traceback" not in done.stderr
+
+
+@pytest.mark.no_gpu
+def test_a_healthy_log_with_other_commands_exits_with_0_and_its_report_is_short():
+    log = "".join(f"{CONV} -n {n}\nMIOpenDriver lrn -n {n}\n" for n in range(1, 200))
+    done = cli("explain", log)
+    assert done.returncode == 0 and "199 calls, from line 2: miopen_py has no op for the command 'lrn'" in done.stdout
+    assert done.stdout.startswith("Verdict") and len(done.stdout.splitlines()) < 100
+    notice, *first = objects(cli("explain --json --top 2", log))
+    assert (notice["code"], notice["count"]) == ("no-op", 199)
+    assert [row["tensors"]["x"]["shape"][0] for row in first] == [199, 198]
+
+
+@pytest.mark.no_gpu
+def test_several_files_are_all_read_and_two_are_compared(tmp_path):
+    record = "4-8-8-3x3-6-6-6-2-0x0-1x1-1x1-0-NCHW-FP32-F={}:{},0,miopenConvolutionFwdAlgoGEMM\n".format
+    (tmp_path / "a").write_text(f"{SOFTMAX}\n{record('Old', 1)}")
+    (tmp_path / "b").write_text(
+        f"{record('New', 3)}{SOFTMAX}\nactiv -F 1\nMIOpen Error: a.cpp:1: Buffers cannot be NULL"
+    )
+    rows = objects(cli("explain --json --file a --file b", cwd=tmp_path))
+    assert [(row["file"], row["first_line"], row["count"]) for row in rows] == [("a", 1, 2), ("a", 2, 1), ("b", 3, 1)]
+    assert [(f["line"], f["file"], f["severity"]) for f in rows[2]["failures"]] == [(4, "b", "fatal")]
+    changed, added = objects(cli("diff --json a b", cwd=tmp_path))
+    assert (changed["change"], changed["a"]["solver"], changed["b"]["ms"], added["a"]) == ("solver", "Old", 3, None)
+    assert re.search(r"2 ms more(?s:.*)Old +1 +New +3 +conv -n 2", cli("diff a b", cwd=tmp_path).stdout)
+
+
+@pytest.mark.no_gpu
+def test_a_closed_stdout_gives_no_traceback():
+    done = cli(f"explain {CONV}", preexec_fn=lambda: os.close(1))
+    assert (done.returncode, done.stderr) == (0, "")
 
 
 @pytest.mark.no_gpu
@@ -150,6 +143,97 @@ def test_a_crash_or_a_wrong_result_costs_one_problem():
     assert right["verified"] is True
 
 
+@pytest.mark.vgpu
+def test_a_named_solver_runs_beside_our_choice():
+    naive, lines = (
+        "ConvDirectNaiveConvFwd",
+        [f"{CONV} -S 85", f"{LOGGED}{CONV} -n 3 -S 0", f"{CONV} -n 4 -S ConvAsm3x3U"],
+    )
+    lines.insert(2, info("ConvolutionForwardImmediate", f"solver_id = {naive}, workspace = 0"))
+    typed, logged, absent = objects(cli("run --verify --json", "\n".join(lines)))
+    for row in (typed, logged):
+        assert [(run["kernel"], run["named"]) for run in row["runs"]] == [(naive, True), ("GemmFwdRest", False)]
+        assert all(run["backend"] == "miopen" and run["verified"] for run in row["runs"])
+    assert (typed["ms"], logged["ms"]) == (typed["runs"][0]["ms"], logged["runs"][1]["ms"])
+    assert absent["runs"][0]["ms"] is None and "ConvAsm3x3U cannot run here" in absent["runs"][0]["reason"]
+
+
+HANGS = """
+import time
+from miopen_py.debug import replay
+def runs(job, real=replay.runs, **keywords):
+    if job.workload.tensors["x"].shape[0] == 5:
+        time.sleep(600)
+    return real(job, **keywords)
+replay.runs = runs
+"""
+
+
+@pytest.mark.no_gpu
+def test_a_hang_costs_one_problem():
+    done = cli("run --json --timeout 2", f"{SOFTMAX} -n 5\n{SOFTMAX}\n", HANGS)
+    stopped, right = objects(done)
+    assert done.returncode == 1 and "over 2 s" in stopped["error"] and right["ms"] > 0
+
+
+# Spoils our softmax kernel's result where the input holds a 7, which seeded data never does.
+WRONG_AT_SEVEN = """
+import numpy as np
+from miopen_py.ops.softmax import hip
+
+def routes(problem, context, real=hip.routes):
+    route = next(iter(real(problem, context)))
+    def run(stream, x, y, inner=route.build()):
+        inner(stream, x, y)
+        first = np.zeros(1, "float32")
+        context.device.transfer("DtoH", first.ctypes.data, x, 4, stream)
+        if first[0] == 7:
+            context.device.zero(y, 4, stream)
+    yield route._replace(build=lambda: run)
+hip.routes = routes
+"""
+SAVE_IT = """
+try:
+    with mi.options(verify=True):
+        mi.softmax(mi.asarray(np.full((3, 10), 7, "float32")), backend="hip")
+except mi.VerificationError as error:
+    print(error.path)
+"""
+
+
+@pytest.mark.vgpu
+def test_saved_inputs_show_a_fault_that_seeded_data_does_not(tmp_path):
+    env, code = {"MIOPEN_PY_CACHE_DIR": tmp_path}, f"import miopen_py as mi\n{WRONG_AT_SEVEN}{SAVE_IT}"
+    path = support.python(code=code, env=env).stdout.strip()
+    done = cli(f"run --json --backend all --file {path}", setup=WRONG_AT_SEVEN, env=env)
+    (row,) = objects(done)
+    verdicts = {run["backend"]: (run["verified"], run["named"]) for run in row["runs"]}
+    assert verdicts == {"miopen": (True, False), "hip": (False, True), "reference": (True, False)}
+    assert done.returncode == 1 and row["findings"][0]["code"] == "saved-failure"
+    assert objects(cli(f"explain --json --file {path}"))[0]["tensors"]["x"]["shape"] == [3, 10]
+
+
+SPY = """
+from miopen_py.debug import replay
+def moved(arrays, device, real=replay._moved):
+    print("sums", *(array.sum(dtype="float64") for array in arrays[:2]))
+    return real(arrays, device)
+replay._moved = moved
+"""
+
+
+@pytest.mark.vgpu
+def test_run_reads_the_tensors_that_miopen_dumps_but_never_a_file_that_a_log_names(tmp_path):
+    x, w = np.full((2, 4, 8, 8), 300, "float16"), np.ones((6, 4, 3, 3), "float16")
+    x.tofile(tmp_path / "x.bin"), w.tofile(tmp_path / "w.bin")
+    command = f"{CONV.replace('conv', 'convfp16')} -d x.bin -e w.bin"
+    done = cli(f"run --verify --backend miopen --json {command}", setup=SPY, cwd=tmp_path)
+    assert objects(done)[0]["verified"] and f"sums {300.0 * x.size} {1.0 * w.size}" in done.stderr
+    assert "has 1,024 bytes" in cli(f"run {command} -n 3", cwd=tmp_path).stdout
+    (from_log,) = objects(cli("run --json --backend reference", f"{command} -n 3", cwd=tmp_path))
+    assert from_log["findings"][0]["code"] == "ignored-flag"
+
+
 @pytest.mark.gpu
 def test_tune_fills_the_file_that_plans_then_read(cold):
     tuned, untunable = objects(cli("tune --json --backend hip", f"{CONV}\n{SOFTMAX}\n"))
@@ -158,130 +242,3 @@ def test_tune_fills_the_file_that_plans_then_read(cold):
     assert plan.kernel == tuned["runs"][0]["kernel"] and "tuning file" in plan.reason
     assert "tuning file" in mi.explain(*arguments, backend="hip").reason
     assert "nothing to tune" in untunable["runs"][0]["reason"]
-
-
-def test_doctor_says_what_it_found_and_which_folder_fails(tmp_path):
-    (tmp_path / "file").touch()
-    places = {"MIOPEN_PY_CACHE_DIR": tmp_path / "new", "MIOPEN_USER_DB_PATH": tmp_path}
-    done = cli("doctor", env={**places, "MIOPEN_CUSTOM_CACHE_DIR": tmp_path / "file/cache"})
-    assert done.returncode == 1 and done.stdout.count("FAILS") == 1
-    assert re.search(
-        "kernel cache, .*file/cache, cannot be used: Not a directory. Set MIOPEN_CUSTOM_CACHE_DIR", done.stdout
-    )
-    assert (support.GPU.arch if support.GPU else "no AMD GPU") in done.stdout
-    assert (".so" if support.has_miopen() else "ROCM_PATH: ") in done.stdout.partition("Libraries")[2]
-    assert os.listdir(tmp_path) == ["file"]
-
-
-@pytest.mark.amd
-@pytest.mark.parametrize("faults", ["", FAULTS], ids=["sound", "faulty"])
-def test_doctor_check_tells_by_its_status_and_needs_no_pytorch(faults):
-    done = cli("doctor --check", setup=f"import sys; sys.modules['torch'] = None\n{faults}{FEW_CASES}")
-    assert done.returncode == bool(faults) and f"right, {int(bool(faults))} failed" in done.stdout
-    assert "miopenSoftmaxForward_V2" in done.stdout
-    assert bool(re.search(r"on hip .* differ from the reference(?s:.*)MIOpenDriver softmax", done.stdout)) == bool(
-        faults
-    )
-
-
-def test_doctor_check_covers_every_op():
-    assert {call.op.function for call in check.cases() if call.problem} == set(OPERATIONS)
-
-
-LOOP = [
-    "conv -n 2 -c 4 -H 9 -W 8 -k 6 -y 3 -x 2 -p 1 -u 2 -j 2 -g 2",
-    "conv -n 1 -c 2 -! 5 -H 6 -W 7 -k 4 -@ 2 -$ 1 -# 2 -_ 3 -I NDHWC -f NDHWC -O NDHWC -F 1",
-    "softmaxfp16 -n 3 -c 10 -H 4 -W 1 -a 2",
-    "bnormfp16 -n 4 -c 3 -H 10 -W 1 -m 1",  # no -r: running statistics are updated by a kernel of ours
-    "bnorm -n 4 -c 3 -H 10 -W 1 -m 1 -b 1",
-    "pool --input 2x3x9x8 -y 3 -x 2 -p 1 -v 2 -m avg_in",
-    "layernorm -X 6x1x1x8 -o 3 -m 1",  # MIOpen is given rows in four axes, whatever their shape
-    "t5layernormfp16 -X 6x1x1x8 -F 1",
-    "groupnorm -n 8 -c 8 -D 0 -H 0 -W 5 -m 1",
-]
-
-
-@pytest.mark.vgpu
-def test_miopens_log_of_our_ops_reads_back_as_the_same_problems():
-    env = {f"MIOPEN_ENABLE_LOGGING{part}": 1 for part in ("_CMD", "_MPMT", "_ELAPSED_TIME")} | {"VGPU_SKIP_KERNELS": 1}
-    ran = cli("run --backend miopen", "\n".join(LOOP), env=env)
-    assert ran.returncode == 0, ran.stdout
-    read = [workload(row["command"]) for row in objects(cli("explain --json", ran.stderr))]
-    assert [c.problem for w in read for c in w.calls] == [c.problem for line in LOOP for c in workload(line).calls]
-
-
-def driver_tensors(line):
-    """The shapes and strides that the real driver hands to MIOpen, by name."""
-    command = [support.VGPU, "MIOpenDriver", *line.removeprefix("MIOpenDriver").split(), "-V", "0", "-i", "1"]
-    env = {**os.environ, "MIOPEN_ENABLE_LOGGING": "1", "VGPU_SKIP_KERNELS": "1"}
-    done = subprocess.run(command, env=env, capture_output=True, text=True, check=True)
-    found = re.findall(r"\td?([xwy])Desc = \{([\d, ]+)\}, \{([\d, ]+)\}", done.stderr)
-    return {name: tuple(tuple(map(int, part.split(","))) for part in parts) for name, *parts in found}
-
-
-@pytest.mark.vgpu
-@pytest.mark.parametrize(
-    "line",
-    [
-        *LOOP,
-        "conv -n 2 -c 4 -H 9 -W 8 -k 6 -g 2 -m trans -u 2 -Y 1 -F 1",
-        "conv -n 1 -H 9 -W 8 -k 2 -y 4 -x 5 -u 2 -z same -F 1",
-        "conv -n 1 -H 9 -W 8 -k 2 -l 2 -p 1 -z valid -F 1",
-        "pool --input 2x3x9x8,NHWC -v 2 -F 1",
-        "pool --input 1x2x6x7x8 -Z 2 -s 2 -u 3 -m avg -F 1",
-        "activ -n 2 -m 8 -A 0.5 -F 1",
-    ],
-)
-def test_the_real_driver_builds_the_same_tensors_from_a_line_and_from_ours(line):
-    read = workload(line)
-    ours = read.calls[-1].driver_command
-    assert workload(ours).calls[0].problem == read.calls[-1].problem or "trans" in line
-    for text in (line, ours):
-        tensors = workload(text).tensors
-        if "t5layernorm" in line:  # the one norm whose weight the log calls w
-            tensors = {**tensors, "w": tensors["weight"]}
-        assert driver_tensors(text) == {name: (t.shape, t.strides) for name, t in tensors.items() if name in "xwy"}
-
-
-@pytest.mark.vgpu
-@pytest.mark.parametrize(
-    "line",
-    [
-        "rnn -m lstm -n 3 -k 2 -W 4 -H 8 -l 2 -r 1 -b 1 -F 1 -c 1",
-        "rnn_seqfp16 -m gru -n 3 -k 4 -K 4,2,1 -W 4 -H 8 -I 3 -b 0 -F 1",
-        "reduce -D 6,4,4 -R 1 -O 5",
-        "ctc -n 2 -k 6,4 -l 2,1 -c 3 -m 0",
-    ],
-)
-def test_the_real_driver_takes_our_line_and_logs_the_same_problem(line):
-    (call, *_), env = workload(line).calls, {**os.environ, "MIOPEN_ENABLE_LOGGING_CMD": "1", "VGPU_SKIP_KERNELS": "1"}
-    assert workload(call.driver_command).calls[0] == call
-    command = [support.VGPU, *call.driver_command.split(), "-V", "0"]
-    done = subprocess.run(command, env=env, capture_output=True, text=True, check=True)
-    read = [workload(row["command"]).calls[0] for row in objects(cli("explain --json", done.stderr))]
-    assert read == [call]
-
-
-# Where the driver's help does not give the default that the driver has.
-WRONG_DEFAULTS = {
-    "bnorm": ["--forw"],
-    "groupnorm": ["--batchsize", "--in_channels", "--in_d", "--in_h", "--in_w"],
-    "t5layernorm": ["--forw"],
-    "rnn": ["--seq_len"],
-    "rnn_seq": ["--seq_len_array"],
-}
-
-
-@pytest.mark.vgpu
-@pytest.mark.parametrize("family", [grammar.name for grammar in commands.grammars() if grammar.name != "CBAInfer"])
-def test_we_know_every_flag_of_the_real_driver(family):
-    page = subprocess.run([support.VGPU, "MIOpenDriver", family, "--help"], capture_output=True, text=True).stdout
-    grammar = commands.parse([family]).grammar
-    flags, known = re.findall(r"^ +(--\w+) +(-\S) +(.*)", page, re.MULTILINE), grammar.spellings
-    assert len(flags) > 8
-    for long, short, text in flags:
-        if long != "--help":
-            assert known[long] is known[short]
-            default = re.search(r"Default=([\d.]+)\)", text)
-            if default and not known[long].idle and long not in WRONG_DEFAULTS.get(family, ()):
-                assert float(grammar.defaults[long[2:]]) == float(default[1])

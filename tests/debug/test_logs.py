@@ -2,18 +2,18 @@
 
 import contextlib
 import gzip
-import io
 import json
 import shlex
 import tracemalloc
 
 import pytest
+import reading
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from reading import LOGGED, codes, info, only, tallied
 
 from miopen_py.debug import commands, logs, workloads
 from miopen_py.debug.report import Report
-from miopen_py.debug.tally import Tally
 from miopen_py.engine import repro
 from miopen_py.family.driver import CommandError
 from miopen_py.runtime import CPU
@@ -23,21 +23,12 @@ pytestmark = pytest.mark.once
 
 ARGUMENTS = "convfp16 -n 2 -c 4 -H 9 -W 8 -k 6 -p 1 -F 1"
 COMMAND = f"./bin/MIOpenDriver {ARGUMENTS}"
-LOGGED = "MIOpen(HIP): Command [LogCmdConvolution] ./bin/MIOpenDriver "
 SHAPES = {"x": (2, 4, 9, 8), "w": (6, 4, 3, 3), "y": (2, 6, 9, 6)}
 
 
 def read(log):
-    errors = []
-    tally = Tally(lambda *error: errors.append(error))
-    tally.read(io.BufferedReader(io.BytesIO(log if isinstance(log, bytes) else log.encode())))
+    tally, errors = reading.read(log)
     return tally.entries, errors
-
-
-def only(log):
-    entries, errors = read(log)
-    assert not errors and len(entries) == 1
-    return entries[0]
 
 
 def shapes(entry):
@@ -120,12 +111,10 @@ def test_repeats_are_counted_across_spellings():
         ("conv -I NDHWC", "does not fit rank 4"),
         ("conv -m trans -Y 1", "below the stride"),
         ("convint8 -F 2", "forward only"),
-        ("convfp8 -n 1", "8-bit float"),
-        ("lrn -n 4", "'lrn' is not supported"),
+        ("convolve -n 4", "'convolve' is not a command"),
         ("layernorm -X 4x8 -o 2", "-o (--normalized_dim) must be from 0 to 1"),
         ("groupnorm -c 6", "groups=4 does not divide the 6 channels"),
         ("reduce -D 4,x", "-D (--DimLengths) must be integers of at least 1, joined by ','"),
-        ("reduce -O 4", "largest magnitude"),
         ("rnn -n 2,3 -k 2", "must not grow"),
         ("rnn_seq -k 3 -K 4,1", "lengths[0] is 4"),
         ("ctc -n 99999999", "too many"),
@@ -144,6 +133,23 @@ def test_a_bad_line_gets_its_number_and_cause_and_the_rest_go_on(line, cause):
     entries, errors = read(f"{COMMAND}\nMIOpenDriver {line}\n{COMMAND}\n")
     assert errors[0][0] == 2 and cause in errors[0][1]
     assert [entry.count for entry in entries] == [2]
+
+
+@pytest.mark.parametrize(
+    ("line", "why"),
+    [
+        ("lrn -n 4", "'lrn'"),
+        ("dropoutfp16 -d 4,8", "'dropoutfp16'"),
+        ("catf16 --input1 2x3", "'catf16'"),
+        ("convfp8 -n 1", "'convfp8'"),
+        ("convfp16 -U fp8", "casts to 'fp8'"),
+        ("reduce -O 4", "largest magnitude"),
+    ],
+)
+def test_a_command_that_we_have_no_op_for_is_counted_and_is_no_error(line, why):
+    tally = tallied([COMMAND, LOGGED + line, f"MIOpenDriver {line}"])
+    ((said, count),) = tally.no_op.items()
+    assert why in said and (count, tally.no_op_lines[said], len(tally.entries)) == (2, 2, 1)
 
 
 def test_a_wrapped_or_cut_line_does_not_pass_for_a_whole_one():
@@ -169,6 +175,13 @@ def test_a_wrapped_or_cut_line_does_not_pass_for_a_whole_one():
         ("CBAInfer -F 0", "conv batch_norm activation"),
         ("CBAInfer -F 2", "batch_norm activation"),
         ("CBAInferfp16 -F 4", "conv"),
+        ("CBAInfer -J 2", "batch_norm activation"),
+        (f"{LOGGED}CBAInfer -J 2 -n 2 -c 4 -H 8 -W 8 -m 1 -I 0", "batch_norm activation"),
+        ("CAInferbfp16 -J 5 -_ 3 -! 4 -I NDHWC -f NDHWC -O NDHWC", "conv"),
+        (f"{LOGGED} -J 1 -n 1", "conv batch_norm activation"),
+        (f"{LOGGED}bfp16 -J 3 -n 1", "conv batch_norm"),
+        ("conv -N 1 -F 1", "conv"),
+        ("layernorm -N 4", "layer_norm layer_norm_backward"),
         ("layernorm -F 0", "layer_norm layer_norm_backward"),
         ("t5layernormbfp16 -F 2", "rms_norm_backward"),
         ("groupnormfp16 -n 1", "group_norm"),
@@ -216,24 +229,49 @@ def test_the_loggers_slips_are_mended_and_typed_commands_are_left_alone():
     assert only(mended.command).workload.calls == mended.calls
 
 
-def test_miopens_messages_are_explained():
+@pytest.mark.parametrize(("release", "flag"), [("3.4.0", "-s"), ("3.5.1", "-r")])
+def test_batch_norms_flags_are_read_as_the_logs_release_means_them(release, flag):
+    named = info("AmdRocmMetadataVersionDetect", f"ROCm MD version AMDHSA_COv3, MIOpen version {release}.")
+    log = [f"{LOGGED}bnorm --forw 1 -b 0 {flag} 1", named]  # the release comes after the first command
+    assert only(log).workload.calls[0].updated and codes(log) == []
+    assert codes(log[:1]) == ["lossy-log"]
+    assert codes([f"{LOGGED}bnorm --forw 0 -b 1 {flag} 1"]) == []  # the direction tells what the flag means
+
+
+def test_miopens_messages_become_findings_of_their_command():
     warning = (
         "MIOpen(HIP): Warning [IsEnoughWorkspace] [GetSolutionsFallback WTI] Solver <GemmFwdRest>, "
         "workspace required: 1234567, provided ptr: 0x7f00 size: 4096"
     )
-    chosen = "MIOpen(HIP): Info [FindConvolution] FW Chosen Algorithm: {} , 0, 31.5"
-    lines = [warning, COMMAND, warning, chosen.format("GemmFwdRest"), chosen.format("ConvDirectNaiveConvFwd")]
-    lines += ["MIOpen Error: sqlite_db.cpp:1: disk I/O error", "MIOpen Error: a.cpp:2: No invoker \x1b]0;x"]
-    found = only("\n".join(lines)).findings
-    assert [(f.code, line) for f, line in found.items()] == [
-        ("solver-skipped", 1),
-        ("naive-solver", 5),
-        ("database", 6),
-        ("miopen-error", 7),
+    chosen = info("FindConvolution", "FW Chosen Algorithm: ConvDirectNaiveConvFwd , 0, 31.5")
+    lines = [
+        warning,
+        COMMAND,
+        warning,
+        chosen,
+        "MIOpen Error: sqlite_db.cpp:1: Internal error while accessing SQLite database: disk I/O error",
     ]
-    skipped, *_, error = found
-    assert all(word in skipped.message for word in ("skipped", "GemmFwdRest", "1234567", "4096"))
-    assert error.message.endswith("No invoker \\x1b]0;x")
+    tally = tallied([*lines, "MIOpen Error: a.cpp:2: Odd \x1b]0;x"])
+    found = tally.findings(*tally.entries)
+    assert [(finding.code, finding.message.partition(":")[0]) for finding in found] == [
+        ("naive-solver", "line 4"),
+        ("solver-skipped", "line 1"),
+        ("database", "line 5"),
+        ("miopen-error", "line 6"),
+    ]
+    assert all(word in found[1].message for word in ("skipped", "GemmFwdRest", "1234567", "4096"))
+    assert found[3].message.endswith("Odd \\x1b]0;x") and not found[3].fix
+
+
+def test_the_line_about_the_assembler_is_no_finding():
+    said = info(
+        "ValidateGcnAssemblerImpl", "Path to assembler is not provided. Expect performance degradation.", "Error"
+    )
+    assert codes([said, COMMAND]) == []
+
+
+def test_the_bare_copy_of_a_recurrent_layers_command_is_not_counted():
+    assert only(["rnn -m lstm -F 1", f"{LOGGED}rnn -m lstm -F 1"]).count == 1
 
 
 def test_log_text_stays_text():

@@ -6,25 +6,29 @@ from ...descriptors import TensorDescriptor
 from ...descriptors.activation import fields_of
 from ...dtypes import DType
 from ...family import call_of
-from ...family.driver import IMAGE_FLAGS, SUFFIXES, Command, CommandError, Grammar, Reader, Reading
+from ...family.driver import IMAGE_FLAGS, SUFFIXES, Command, CommandError, Grammar, NoOpError, Reader, Reading
 from ...family.text import quoted
 from ...layouts import axis_letters
 from ...raw import solvers
+from ...raw.binding import Version
 from ..activation import driver as activations
 from ..batch_norm import batch_norm
 from ..batch_norm import driver as norms
-from . import conv, conv_backward_bias, conv_backward_data, conv_backward_weights, conv_transpose, rules, shapes
+from . import conv, conv_backward_bias, conv_backward_data, conv_backward_weights, conv_transpose, keys, rules, shapes
 from .problem import DATA, FORWARD, WEIGHTS, BiasGradient, Convolution
 
 WINDOW_FLAGS = """k out_channels=32 y fil_h=3 x fil_w=3 p pad_h=0 q pad_w=0 u conv_stride_h=1 v conv_stride_w=1
     l dilation_h=1 j dilation_w=1 g group_count=1 r pad_val=0"""
-CONV_FLAGS = f"""n batchsize=100 {IMAGE_FLAGS} {WINDOW_FLAGS} ! in_d=32 @ fil_d=3 $ pad_d=0 # conv_stride_d=1
-    ^ dilation_d=1 _ spatial_dim=2|3 m mode=conv|trans F forw=0|1|2|3|4|5|6|7 I in_layout= f fil_layout= O out_layout=
+DEPTH_FLAGS = "@ fil_d=3 $ pad_d=0 # conv_stride_d=1 ^ dilation_d=1 _ spatial_dim=2|3"
+LAYOUT_FLAGS = "I in_layout= f fil_layout= O out_layout="
+CONV_FLAGS = f"""n batchsize=100 {IMAGE_FLAGS} {WINDOW_FLAGS} ! in_d=32 {DEPTH_FLAGS} {LAYOUT_FLAGS}
+    m mode=conv|trans F forw=0|1|2|3|4|5|6|7
     Y trans_output_pad_h=0 X trans_output_pad_w=0 % trans_output_pad_d=0 z pad_mode=default|same|valid b bias=0
     S solution= Z tensor_vect=0 L vector_length=1 U in_cast_type= R wei_cast_type= T out_cast_type=
     d in_data= e weights= a in_bias= D dout_data= M math_type=0"""
-CHAIN_FLAGS = f"""F fusion_mode=0|1|2|3|4|5|6 n batchsize=32 {IMAGE_FLAGS} {WINDOW_FLAGS} m activMode=3 M bnMode=0|1
-    A alpha=1. B beta=0. G gamma=1. z pad_mode=conv|same|valid|default . in_layout= . fil_layout= . out_layout="""
+CHAIN_FLAGS = f"""F fusion_mode=0|1|2|3|4|5|6 J fusion_mode=0|1|2|3|4|5|6 n batchsize=32 {IMAGE_FLAGS} {WINDOW_FLAGS}
+    ! in_d=1 {DEPTH_FLAGS} m activMode=3 M bnMode=0|1 A alpha=1. B beta=0. G gamma=1.
+    z pad_mode=conv|same|valid|default {LAYOUT_FLAGS}"""
 CHAINS = ("cbna", "cna", "na", "cn", "cba", "ca", "cb")  # by fusion mode: convolution, bias, batch norm, activation
 DIRECTION_BITS = {FORWARD: 1, DATA: 2, WEIGHTS: 4}
 
@@ -49,7 +53,7 @@ def command(problem: Convolution | BiasGradient) -> str | None:
     return " ".join([*words, f"-m conv -g {problem.groups} -F {DIRECTION_BITS[problem.direction]} -t 1"])
 
 
-def _as_meant(logged: Command) -> Command:
+def _as_meant(logged: Command, release: Version | None) -> Command:
     """For a transposed convolution, the logger's -k counts the channels of one group."""
     given = logged.given()
     if given.get("mode") != "trans" or "out_channels" not in given:
@@ -108,6 +112,8 @@ def _read(reader: Reader) -> Reading:
         if bias:
             calls.append(call_of(conv_backward_bias, y))
     _check_other_flags(reader)
+    if len(calls) == 1 and not bias and isinstance(problem := calls[0].problem, Convolution):
+        reader.keys = keys.of(problem, (y, w, x) if transposed else (x, w, y), any_size=_hides_padding(reader))
     return {"x": x, "w": w, **({"bias": bias} if bias else {}), "y": y}, calls
 
 
@@ -115,39 +121,52 @@ def _check_other_flags(reader: Reader) -> None:
     flags = reader.flags
     for name in ("in_cast_type", "wei_cast_type", "out_cast_type"):
         if flags[name] not in ("", "-1"):
-            raise CommandError(f"{reader.shown(name)} casts to {quoted(flags[name])}, and our ops have no casts")
+            raise NoOpError(f"{reader.shown(name)} casts to {quoted(flags[name])}, and our ops have no casts")
     if flags["spatial_dim"] == 2 and max(reader.given.get("in_d", 1), reader.given.get("fil_d", 1)) > 1:
         reader.ignored("the depth is ignored, since this convolution is 2-D", "Add --spatial_dim 3.")
     if flags["tensor_vect"]:
         reader.ignored("-Z asks for vectorized channels, but these tensors are plain", "Only speed differs.")
-    if reader.logged and flags["mode"] == "trans" and max(reader.per_axis("conv_stride", flags["spatial_dim"])) > 1:
+    if _hides_padding(reader):
         reader.lossy("MIOpen does not log output padding, so it is taken as 0", "If there was any, add -Y and -X.")
-    solution = flags["solution"][:60]
-    number = solvers.number_of(f"solver {solution}" if solution.isdecimal() else solution)
-    if number and rules.NAIVE_SOLVER.names(solvers.name_of(number)):
-        reader.breaks(rules.NAIVE_SOLVER, f"the command runs {solvers.name_of(number)}")
+    solution = flags["solution"]
+    if number := solvers.number_of(solution[:60]):  # 0 is MIOpen's own choice; the logger writes it for any solver
+        reader.solver = solvers.name_of(number)
+    elif solution.isidentifier():
+        reader.solver = solution[:60]
+    if rules.NAIVE_SOLVER.names(reader.solver):
+        reader.breaks(rules.NAIVE_SOLVER, f"the command runs {reader.solver}")
 
 
-def _chain_as_meant(logged: Command) -> Command:
-    """With no convolution in the chain, the logger's -m is the batch norm's mode."""
+def _hides_padding(reader: Reader) -> bool:
+    """Whether the problem may have had output padding, which the logger leaves out."""
+    strides = reader.per_axis("conv_stride", reader.flags["spatial_dim"])
+    return reader.logged and reader.flags["mode"] == "trans" and max(strides) > 1
+
+
+def _chain_as_meant(logged: Command, release: Version | None) -> Command:
+    """With no convolution in the chain, the logger's -m is the batch norm's mode, and its -I is no layout."""
     given = logged.given()
     if CHAINS[given.get("fusion_mode", 0)] != "na" or "activMode" not in given:
         return logged
-    return logged.changed(activMode=3, bnMode=int(bool(given["activMode"])))
+    return logged.without("in_layout").changed(activMode=3, bnMode=int(bool(given["activMode"])))
 
 
 def _read_chain(reader: Reader) -> Reading:
     steps, calls = CHAINS[reader.flags["fusion_mode"]], []
-    if reader.logged:
+    has_new_spelling = any(spelling == "-J" for spelling, _ in reader.command.flags)
+    if reader.logged and has_new_spelling and "c" in steps:
+        reader.lossy("MIOpen does not log a fusion's activation, so ReLU is assumed", "Give it with -m.")
+    elif reader.logged:
         reader.lossy(
-            "MIOpen logs neither a fusion's activation nor its data type truly: through 3.4, bfloat16 prints as "
-            "CBAInferfp16 and float16 as CBAInfer",
+            "MIOpen logs neither this fusion's activation nor its data type truly: bfloat16 prints as CBAInferfp16 "
+            "and float16 as CBAInfer",
             "Mend the name, and give the activation with -m (ReLU is assumed) and batch norm's mode with -M.",
         )
-    function, tensors = activations.read_function(reader, "activMode"), {"x": reader.image(2, "in_layout")}
+    axes = reader.flags["spatial_dim"]
+    function, tensors = activations.read_function(reader, "activMode"), {"x": reader.image(axes, "in_layout")}
     y = tensors["x"]
     if "c" in steps:
-        x, tensors["w"], geometry = _factors(reader, 2)
+        x, tensors["w"], geometry = _factors(reader, axes)
         if "b" in steps:
             tensors["bias"] = reader.tensor(tensors["w"].shape[:1])
         if steps in ("cba", "ca"):
@@ -165,13 +184,10 @@ def _read_chain(reader: Reader) -> Reading:
 CONV = Grammar(
     name="conv",
     flags=CONV_FLAGS,
-    idle_flags="s search= G gpualloc= P printconv= o dump_output= C verification_cache=",
-    file_flags=("in_data", "weights", "in_bias", "dout_data"),
+    idle_flags="s search= G gpualloc= P printconv= o dump_output= C verification_cache= N init_output_nan=",
+    file_flags={"in_data": "x", "weights": "w", "in_bias": "bias", "dout_data": "y"},
     late_flag="forw",
     other_names={"convint8": DType.int8},
-    refused_names={
-        name: f"{name} is an 8-bit float convolution, which miopen_py does not have" for name in ("convfp8", "convbfp8")
-    },
     as_meant=_as_meant,
     read=_read,
 )
@@ -179,6 +195,8 @@ CHAIN = Grammar(
     name="CBAInfer",
     flags=CHAIN_FLAGS,
     idle_flags="s search= P printconv= D dot_graph=",
+    other_names={f"CAInfer{suffix}": dtype for dtype, suffix in SUFFIXES.items()},
+    first_flag="-J",
     as_meant=_chain_as_meant,
     read=_read_chain,
 )

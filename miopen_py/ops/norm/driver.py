@@ -8,6 +8,7 @@ from ...dtypes import DType
 from ...family import call_of
 from ...family.driver import SUFFIXES, Command, CommandError, Grammar, Reader, Reading
 from ...family.rule import miopen_version
+from ...raw.binding import Version
 from . import group_norm, group_norm_backward, layer_norm, layer_norm_backward, rms_norm, rms_norm_backward
 from .miopen import ROW_AXIS, shape_of_rows
 from .problem import GroupNorm, LayerNorm
@@ -63,6 +64,8 @@ def _read_layer(reader: Reader) -> Reading:
         raise CommandError(f"{reader.shown('normalized_dim')} must be from 0 to {x.ndim - 1}, not {first}")
     shape = x.shape[first:]
     weight = reader.tensor(shape) if reader.flags["mode"] == WEIGHT_BIAS else None
+    if "forw" not in reader.given and reader.given.keys() & {"in_n", "in_c", "layout"}:
+        reader.flags["forw"] = 0  # the default of the driver that has those flags
     forward = call_of(layer_norm, x, shape, weight, weight, eps=eps)
     calls = reader.directions(forward, call_of(layer_norm_backward, x, x, shape, weight, eps=eps))
     return _tensors(x, weight), calls
@@ -71,12 +74,14 @@ def _read_layer(reader: Reader) -> Reading:
 def _read_rms(reader: Reader) -> Reading:
     x, eps = _rows(reader), reader.flags["eps"]
     weight = reader.tensor(x.shape[-1:]) if reader.flags["mode"] % 2 else None
+    if reader.logged:
+        reader.lossy("MIOpen logs this op's backward pass as -F 1 too", "MIOPEN_ENABLE_LOGGING=1 tells the two apart.")
     forward = call_of(rms_norm, x, x.shape[-1:], weight, eps=eps)
     calls = reader.directions(forward, call_of(rms_norm_backward, x, x, x.shape[-1:], weight, eps=eps))
     return _tensors(x, weight), calls
 
 
-def _with_absent_axes(logged: Command) -> Command:
+def _with_absent_axes(logged: Command, release: Version | None) -> Command:
     """The driver would give those that the logger leaves out its default lengths."""
     given = logged.given()
     return logged.changed(**{name: 0 for name in ("in_d", "in_h") if name not in given})

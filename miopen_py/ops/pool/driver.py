@@ -10,6 +10,7 @@ from ...family import call_of
 from ...family.driver import SUFFIXES, Command, CommandError, Grammar, Reader, Reading
 from ...family.text import quoted
 from ...layouts import Ints, ceil_div
+from ...raw.binding import Version
 from . import avg_pool, avg_pool_backward, max_pool, max_pool_backward, rules
 from .problem import Pool
 
@@ -35,7 +36,7 @@ def command(problem: Pool) -> str | None:
     )
 
 
-def _as_meant(logged: Command) -> Command:
+def _as_meant(logged: Command, release: Version | None) -> Command:
     """The logger writes -F 0, which is both directions, for the backward pass alone."""
     return logged.changed(forw=2) if logged.given().get("forw") == 0 else logged
 
@@ -110,7 +111,7 @@ GRAMMARS = [
         name="pool",
         flags=FLAGS,
         idle_flags="P print= l dump_root=",
-        file_flags=("in_data", "out_data"),
+        file_flags={"in_data": "x", "out_data": "y"},
         late_flag="forw",
         refused_names={
             "???": "MIOpen logs pooling as ??? when it has no kernel for the data type, and does not say which that was"

@@ -2,7 +2,7 @@
 
 from ...dtypes import DType
 from ...family import call_of
-from ...family.driver import CommandError, Grammar, Reader, Reading
+from ...family.driver import Grammar, NoOpError, Reader, Reading
 from . import reduce
 from .problem import OPERATORS, Reduction
 
@@ -26,7 +26,7 @@ def command(problem: Reduction) -> str | None:
 def _read(reader: Reader) -> Reading:
     flags, kinds = reader.flags, {code: kind for kind, code in OPERATORS.items()}
     if flags["ReduceOp"] not in kinds:
-        raise CommandError("the largest magnitude (-O 4) is not supported: take the maximum (-O 3) of the magnitudes")
+        raise NoOpError("the largest magnitude (-O 4) is not supported: take the maximum (-O 3) of the magnitudes")
     x, axes, kind = (
         reader.tensor(reader.listed("DimLengths")),
         reader.listed("DimsToReduce", least=0),
@@ -44,7 +44,7 @@ GRAMMARS = [
         name="reduce",
         flags=FLAGS,
         idle_flags="o dump_output=",
-        file_flags=("in_data",),
+        file_flags={"in_data": "x"},
         late_flag="DimsToReduce",
         other_names={"reducefp": DType.float32, "reducefp64": DType.float64},
         read=_read,
