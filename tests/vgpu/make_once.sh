@@ -4,7 +4,7 @@ make_once() (
   local folder=$1 step=$2
   [ ! -e "$folder" ] || return 0
   mkdir -p "$(dirname "$folder")"
-  exec 9>"$folder.lock"
+  exec 9>"${folder%/*}/lock-${folder##*/}"
   flock 9
   [ ! -e "$folder" ] || return 0
   work=$folder.partial
