@@ -218,3 +218,11 @@ def test_a_bad_value_is_named(monkeypatch):
     monkeypatch.setenv("MIOPEN_PY_VERIFY", "yes")
     with mi.settings.using(mi.settings.Options()), pytest.raises(mi.OptionError, match="VERIFY must be 0, 1 or always"):
         mi.softmax(seeded((3, 10)))
+
+
+def test_operands_that_a_kernel_reads_through_their_strides_are_compared_rightly(monkeypatch):
+    refuse_downloads(monkeypatch)
+    x, weight = seeded((2, 4, 6, 12))[:, ::-1, :, ::2], np.broadcast_to(seeded((4, 1, 3, 3)), (4, 4, 3, 3))
+    assert mi.plan(mi.conv2d, to_device(x), to_device(weight), backend="hip").workspace_bytes == 0  # so none is copied
+    y = support.run(mi.conv2d, x, weight, backend="hip", kernel="conv_plain")
+    assert_close(y, torch.nn.functional.conv2d(wide(x), wide(weight)))
