@@ -15,10 +15,11 @@ from .workloads import Workload
 
 MAX_SOLVERS = 32  # of one record
 
-_MILLISECONDS = r"[0-9]{1,40}(?:\.[0-9]{1,40})?(?:e[-+][0-9]{1,2})?"
+SOLVER = r"[A-Za-z]\w{0,79}(?:<[0-9-]{1,12}>)?"  # such as ConvWinoFuryRxS<2-3>
+MILLISECONDS = r"[0-9]{1,40}(?:\.[0-9]{1,40})?(?:e[-+][0-9]{1,2})?"
 # Older releases put the algorithm first, and then the solver. A tuning database has other fields under the same keys.
-_ITEM = re.compile(rf"[=;: ](\w{{1,80}})[:,]({_MILLISECONDS}),[0-9]{{1,20}},(?:miopenConv|rocBlas)")
-_WHOLE_ITEM = re.compile(r"[\w-]+:(?:\w+,)?-?[0-9.e+-]+,[0-9]+,[ -:<-~]*")
+_ITEM = re.compile(rf"[=;: ]({SOLVER})[:,]({MILLISECONDS}),[0-9]{{1,20}},(?:miopenConv|rocBlas)")
+_WHOLE_ITEM = re.compile(rf"{SOLVER}:(?:{SOLVER},)?-?[0-9.e+-]+,[0-9]+,[ -:<-~]*")
 
 
 @functools.cache
@@ -45,6 +46,10 @@ def _module_of(key: str) -> Any:
 def check_key(key: str) -> None:
     """Raises CommandError unless `workload` takes the key. This is much quicker than that."""
     _module_of(key).checked(key)
+
+
+def flops(key: str) -> int:
+    return int(_module_of(key).checked(key).flops)
 
 
 def workload(key: str) -> Workload:

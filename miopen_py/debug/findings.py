@@ -26,11 +26,15 @@ class Machine(NamedTuple):
         return here._replace(version=self.release or here.version, arch=self.arch or here.arch)
 
 
-def by_rules(case: Case, tensors: Mapping[str, TensorDescriptor]) -> Iterator[Finding]:
-    """For a call whose tensors MIOpen would be given as these. A last resort is a finding only once it is taken."""
+def by_rules(case: Case, tensors: Mapping[str, TensorDescriptor], solver: str = "") -> Iterator[Finding]:
+    """For a call whose tensors MIOpen would be given as these. A last resort is a finding only once it is taken.
+
+    If the `solver` is known, the faults of other solvers are left out.
+    """
     call, case = case.call, case._replace(tensors=tensors)
     for rule in rules_of(call.op.family):
-        if rule.code and not rule.marks_last_resort and rule.holds(case):
+        is_anothers = solver and rule.kernels and not rule.names(solver)
+        if rule.code and not rule.marks_last_resort and not is_anothers and rule.holds(case):
             yield rule.finding(rule.sentence(case))
 
 

@@ -5,14 +5,14 @@ import re
 from collections.abc import Callable
 
 from .activity import Activity
+from .databases import MILLISECONDS, SOLVER
 from .numerics import NO_CHECKS
 from .tally import Entry
 from .workloads import Workload
 
 ALGORITHMS = {"0": "GEMM", "1": "Direct", "2": "FFT", "3": "Winograd", "5": "ImplicitGEMM"}  # by their numbers
 
-_MS = r"([0-9]{1,40}(?:\.[0-9]{1,40})?(?:e[-+][0-9]{1,2})?)"
-_SOLVER = r"([A-Za-z]\w{0,79})"
+_MS, _SOLVER = f"({MILLISECONDS})", f"({SOLVER})"
 
 
 class Follower:

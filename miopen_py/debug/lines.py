@@ -66,6 +66,8 @@ def _plain(line: str) -> str:
         line = _SPELLED_ESCAPE.sub("\x1b", line)
     if "\x1b" in line:
         line = _COLOUR.sub("", line)
+    if "&" in line:  # from a web page
+        line = line.replace("&lt;", "<").replace("&gt;", ">")
     if not line.isascii():
         line = line.translate(_LOOKALIKES)
     return line.replace("\0", "").rstrip()

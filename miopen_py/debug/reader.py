@@ -164,6 +164,7 @@ class Reader:
         before, text = line[: prefix.start()], line[prefix.end() :]
         if '"' in before:
             text = _JSON_STRING_END.split(text, 1)[0].replace("\\t", "\t")
+            text = text.replace("\\u003c", "<").replace("\\u003e", ">")
         is_command = "Command [" in text
         if level:
             starts_call = function.startswith(("FindConv", "Convolution")) and text.startswith(("req", "algo", "solv"))

@@ -1,5 +1,6 @@
 """Runs a problem, on seeded data or on saved data: times it, checks it, or tunes it."""
 
+import re
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -59,7 +60,9 @@ def runs(job: Job, backend: str, verify: bool) -> list[list[Run]]:
     outcome = []
     for call in workload.calls:
         bench = _Bench(call, backend, verify, timed=True, inputs=data.from_files(call, workload))
-        solvers = [solver for solver in job.solvers if call.problem.tuning_key and solver.isidentifier()]
+        solvers = [
+            solver for solver in job.solvers if call.problem.tuning_key and re.fullmatch(databases.SOLVER, solver)
+        ]
         outcome.append(bench.runs(backend, [("miopen", solver) for solver in solvers]))
     return outcome
 

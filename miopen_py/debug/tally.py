@@ -2,6 +2,7 @@
 
 import bisect
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -49,6 +50,10 @@ class Entry:
     @property
     def workload(self) -> Workload:
         return databases.workload(self.source) if isinstance(self.source, str) else self.source
+
+    @property
+    def flops(self) -> int:
+        return databases.flops(self.source) if isinstance(self.source, str) else self.source.flops
 
     @property
     def keys(self) -> tuple[str, ...]:
@@ -180,13 +185,15 @@ class Tally:
         chose = f"{self.place(activity.line)}: MIOpen chose" if activity.solver else "the fastest solver on record is"
         return [rule.finding(f"{chose} {solver}: {rule.message}")]
 
-    def ranked(self) -> list[tuple[float, Entry]]:
-        """The costliest first: by `total_ms` if the log has any times, or else by count times FLOPs."""
+    def cost(self) -> Callable[[Entry], float]:
+        """What ranks the problems: `total_ms` if the log has any times, or else count times FLOPs."""
         if self.has_times:
-            costs = [(entry.total_ms, entry) for entry in self._entries]
-        else:
-            costs = [(entry.count * entry.workload.flops, entry) for entry in self._entries]
-        return sorted(costs, key=lambda pair: -pair[0])
+            return lambda entry: entry.total_ms
+        return lambda entry: entry.count * entry.flops
+
+    def ranked(self) -> list[Entry]:
+        """The costliest first."""
+        return sorted(self._entries, key=self.cost(), reverse=True)
 
     @property
     def has_times(self) -> bool:

@@ -59,7 +59,7 @@ def _heading(tally: Tally, entry: Entry) -> str:
 
 
 def _chosen(tally: Tally, top: int | None) -> list[Entry]:
-    return tally.entries if top is None else [entry for _, entry in tally.ranked()[:top]]
+    return tally.entries if top is None else tally.ranked()[:top]
 
 
 def _summary(
@@ -97,27 +97,24 @@ def explain_as_json(tally: Tally, backend: str, top: int | None) -> None:
 
 def explain(tally: Tally, backend: str, top: int | None, with_verdict: bool) -> None:
     ranked = tally.ranked()
-    parts = [verdict.text(tally, [entry for _, entry in ranked])] if with_verdict else []
-    shown = [
-        (cost, entry, _report(tally, entry, entry.workload, backend)) for cost, entry in ranked[: _or_default(top)]
-    ]
+    parts = [verdict.text(tally, ranked)] if with_verdict else []
+    first = ranked[: DEFAULT_TOP if top is None else top]
+    shown = {entry: _report(tally, entry, entry.workload, backend) for entry in first}
     if shown and len(ranked) > 1:
-        parts.append(_ranking(tally, shown, sum(cost for cost, _ in ranked)))
-    for _, entry, report in shown:
+        parts.append(_ranking(tally, shown))
+    for entry, report in shown.items():
         details = [_activity_text(entry.activity), report._text(with_repro=len(ranked) == 1)]
         parts += [_heading(tally, entry), *map(indented, filter(None, details))]
-    if len(shown) < len(ranked):
+    if shown and len(shown) < len(ranked):
         parts.append(f"{counted(len(ranked) - len(shown), 'more problem')}; --top N shows the first N.")
     print("\n\n".join(parts))
 
 
-def _or_default(top: int | None) -> int:
-    return DEFAULT_TOP if top is None else top
-
-
-def _ranking(tally: Tally, shown: Sequence[tuple[float, Entry, Report]], total: float) -> str:
-    rows, has_times = [], tally.has_times
-    for cost, entry, report in shown:
+def _ranking(tally: Tally, shown: dict[Entry, Report]) -> str:
+    rows, has_times, cost_of = [], tally.has_times, tally.cost()
+    total = sum(map(cost_of, tally.entries))
+    for entry, report in shown.items():
+        cost = cost_of(entry)
         codes = " ".join(dict.fromkeys(finding.code for finding in report.findings))
         cells = (verdict.duration(cost), entry.activity.likely_solver) if has_times else (amount(cost, "FLOP"),)
         rows.append((cost, entry, (*cells, codes)))

@@ -115,7 +115,7 @@ def known_faults(tally: Tally, entry: Entry) -> list[Finding]:
     workload = entry.workload
     found = [finding for finding in entry.findings if finding.code not in (*ABOUT_THE_LOG, "naive-solver")]
     for call in workload.calls:
-        found += findings.by_rules(tally.machine.case(call, CPU), workload.tensors)
+        found += findings.by_rules(tally.machine.case(call, CPU), workload.tensors, entry.activity.likely_solver)
     return found
 
 
@@ -130,7 +130,7 @@ def _faults(tally: Tally, ranked: Sequence[Entry]) -> Iterator[Row]:
         where = f"{counted(len(found), 'problem')}{among}, as at " if len(found) > 1 else ""
         yield code, advice(f"{where}{tally.place(entry.line)}: {finding.message}", finding.fix)
     if by_code:
-        yield "way out", f"{DROP_IN}, and keeps MIOpen away from its known faults."
+        yield "way out", advice(f"{DROP_IN}, and keeps MIOpen away from its known faults", "")
 
 
 def _contents(tally: Tally) -> Iterator[Row]:
@@ -152,6 +152,6 @@ def _contents(tally: Tally) -> Iterator[Row]:
 
 def _left_out(tally: Tally) -> Iterator[Row]:
     for why, count in tally.no_op.items():
-        yield "left out", f"{counted(count, 'call')}, from {tally.place(tally.no_op_lines[why])}: {why}."
+        yield "left out", f"{counted(count, 'time')}, from {tally.place(tally.no_op_lines[why])}: {why}."
     if tally.cut_short:
         yield "left out", f"{counted(tally.cut_short, 'traced call')}, cut short or mixed with another thread's."

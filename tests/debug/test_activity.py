@@ -1,5 +1,6 @@
 """What a log of level 5 or 6 says that the program did, its NaNs, and the verdict on it."""
 
+import html
 import json
 
 import pytest
@@ -41,7 +42,7 @@ def run(command=COMMAND, algorithm=0):
 
 def said(log):
     tally = tallied(log)
-    return " ".join(verdict.text(tally, [entry for _, entry in tally.ranked()]).split())
+    return " ".join(verdict.text(tally, tally.ranked()).split())
 
 
 @pytest.mark.parametrize("dress", [str, lambda line: "> " + line.replace("\t", " ").replace("<", "&lt;"), json.dumps])
@@ -56,6 +57,18 @@ def test_the_program_may_run_another_solver_than_the_best():
     log = [*search(), *run(algorithm=1)]
     assert only(log).activity.solver == NAIVE
     assert f"{NAIVE} takes 90 ms, and GemmFwdRest 2 ms" in said(log)
+
+
+@pytest.mark.parametrize("dress", [str, html.escape, lambda line: json.dumps({"log": line}).replace("<", "\\u003c")])
+def test_a_solvers_name_may_have_numbers_in_brackets(dress):
+    name = "ConvWinoFuryRxS<2-3>"
+    activity = only([dress(line.replace("GemmFwdRest", name)) for line in search()]).activity
+    assert (activity.solver, activity.times) == (name, {name: 2, NAIVE: 90})
+
+
+def test_a_fault_of_a_solver_that_did_not_run_is_not_in_the_verdict():
+    huge = "convfp16 -n 1 -c 256 -H 2048 -W 2048 -k 8 -F 1"
+    assert "im2col" in said(search(huge)) and "im2col" not in said(search(huge, direct=1))
 
 
 def test_an_answer_from_the_database_names_the_rivals_algorithms():
@@ -110,7 +123,7 @@ def test_each_thread_keeps_its_own_problem():
 def test_times_rank_the_problems_and_the_verdict_says_what_to_do(capsys):
     small = f"{COMMAND} -n 1"
     log = [*search(), *run(), *search(small, gemm=900, direct=700), *run(small, algorithm=1)]
-    assert [entry.workload.tensors["x"].shape[0] for _, entry in tallied(log).ranked()] == [1, 2]
+    assert [entry.workload.tensors["x"].shape[0] for entry in tallied(log).ranked()] == [1, 2]
     verbs.explain(tallied(log), "auto", top=1, with_verdict=True)
     text = " ".join(capsys.readouterr().out.split())
     assert text.startswith("Verdict slow MIOpen spent at least 10.7 s choosing solvers, in 2 searches")
@@ -181,5 +194,5 @@ DAMAGED = st.builds(
 @given(st.lists(st.sampled_from(LINES) | DAMAGED, max_size=12))
 def test_any_messages_give_a_printable_verdict_and_plain_json(log):
     tally, _ = read(log)
-    assert verdict.text(tally, [entry for _, entry in tally.ranked()]).replace("\n", "").isprintable()
+    assert verdict.text(tally, tally.ranked()).replace("\n", "").isprintable()
     json.dumps([entry.activity.fields() for entry in tally.entries], allow_nan=False)

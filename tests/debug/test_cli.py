@@ -68,7 +68,7 @@ def test_usage(arguments, status, said):
 def test_a_healthy_log_with_other_commands_exits_with_0_and_its_report_is_short():
     log = "".join(f"{CONV} -n {n}\nMIOpenDriver lrn -n {n}\n" for n in range(1, 200))
     done = cli("explain", log)
-    assert done.returncode == 0 and "199 calls, from line 2: miopen_py has no op for the command 'lrn'" in done.stdout
+    assert done.returncode == 0 and "199 times, from line 2: miopen_py has no op for the command 'lrn'" in done.stdout
     assert done.stdout.startswith("Verdict") and len(done.stdout.splitlines()) < 100
     notice, *first = objects(cli("explain --json --top 2", log))
     assert (notice["code"], notice["count"]) == ("no-op", 199)

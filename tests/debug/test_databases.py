@@ -58,6 +58,7 @@ def test_a_record_gives_its_solvers_the_fastest_first(items, form, encoding):
 
 def test_a_cut_record_gives_what_it_has_and_a_tuning_record_no_times():
     assert only(f"{KEY}={ITEMS[:-30]}").activity.times == {"Slow": 2.5}
+    assert only(f"{KEY}={ITEMS.replace('Fast', 'Wino<2-3>')}").activity.likely_solver == "Wino<2-3>"
     assert only(f"{KEY}=ConvOclDirectFwd:16,16,32,32,2,2,8,2,1").activity.times == {}
 
 
@@ -118,7 +119,7 @@ KEYS = st.builds(
 def test_any_key_that_passes_the_quick_check_is_a_valid_problem(key):
     found, errors = read(key)
     assert len(found.entries) + len(errors) + len(found.no_op) == 1
-    assert all(entry.workload.flops > 0 for entry in found.entries)
+    assert all(entry.workload.flops == entry.flops > 0 for entry in found.entries)
 
 
 @settings(max_examples=60)
@@ -135,7 +136,7 @@ def test_any_convolution_reads_back_from_its_own_key(numbers, direction, layouts
 @pytest.mark.parametrize(
     ("content", "why"),
     [
-        (f"{KEY}={ITEMS}\n{KEY}={OLD_ITEMS}\r\n\n", None),
+        (f"{KEY}={ITEMS.replace('Fast', 'Wino<2-3>')}\n{KEY}={OLD_ITEMS}\r\n\n", None),
         (f"{KEY}={ITEMS}\n" + "\0" * 40 + "\n", "line 2 holds bytes that are not text"),
         (f"{ITEMS}\n{ITEMS}\n", "line 1 has no key, and 1 more line"),
         (f"{KEY}=Slow:2.5{KEY}={ITEMS}\n", "line 1 has solvers or times that cannot be read"),

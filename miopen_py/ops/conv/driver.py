@@ -131,7 +131,7 @@ def _check_other_flags(reader: Reader) -> None:
     solution = flags["solution"]
     if number := solvers.number_of(solution[:60]):  # 0 is MIOpen's own choice; the logger writes it for any solver
         reader.solver = solvers.name_of(number)
-    elif solution.isidentifier():
+    elif solution[:1].isalpha():
         reader.solver = solution[:60]
     if rules.NAIVE_SOLVER.names(reader.solver):
         reader.breaks(rules.NAIVE_SOLVER, f"the command runs {reader.solver}")

@@ -16,7 +16,7 @@ from ...descriptors import TensorDescriptor
 from ...family.driver import CommandError, NoOpError
 from ...family.tensor_rules import deduced_layout
 from ...family.text import quoted
-from ...layouts import Ints
+from ...layouts import Ints, ceil_div
 from . import shapes
 from .problem import DATA, FORWARD, WEIGHTS, Convolution
 
@@ -61,6 +61,10 @@ class Key(NamedTuple):
     dtypes: str
     direction: str
     groups: int
+
+    @property
+    def flops(self) -> int:
+        return 2 * self.batch * math.prod((*self.y, *self.window)) * self.x[0] // self.groups
 
     def __str__(self) -> str:
         step = 1 if self.direction == "F" else -1
@@ -140,6 +144,8 @@ def checked(text: str) -> Key:
     if size != key.y[1:]:
         if tuple(max(length, 1) for length in size) == key.y[1:]:  # MIOpen rounds an empty result up
             raise NoOpError("our ops have no convolution whose window is larger than its padded input")
+        if tuple(map(ceil_div, key.x[1:], key.stride)) == key.y[1:]:
+            raise NoOpError('no command can say a key whose padding is "same" and uneven')
         raise CommandError(f"the key {quoted(text)} has an output of {key.y[1:]}, but its other fields give {size}")
     return key
 
