@@ -20,8 +20,9 @@ UNDERFLOW_ERRORS = {DType.float16: 2.0**-23, DType.bfloat16: 2.0**-126, DType.fl
 # The reference takes about a second at these sizes.
 MAX_FLOPS, MAX_ELEMENTS = 2 * 10**9, 1 << 23
 
-# The relative error of one rounding. float64 has more, since the reference's own long sums round in it too.
-ROUNDING_ERRORS = {DType.float64: 2.0**-42, DType.float32: 2.0**-24, DType.float16: 2.0**-11, DType.bfloat16: 2.0**-8}
+# The relative error of one rounding. float64 has more, since the reference's own long sums round in it too; and so
+# has float16, in which recurrent kernels keep their values between the steps.
+ROUNDING_ERRORS = {DType.float64: 2.0**-42, DType.float32: 2.0**-24, DType.float16: 2.0**-10, DType.bfloat16: 2.0**-8}
 MARGIN_ROUNDINGS = 16  # on ill-conditioned data, a right kernel may be off by the effect of this many roundings
 
 
