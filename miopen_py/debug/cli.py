@@ -199,7 +199,9 @@ def _refuse(place: Place, cause: str, as_json: bool) -> None:
 
 def _typed(command: list[str], given: argparse.Namespace) -> Tally:
     reader = Reader(functools.partial(_refuse, as_json=given.json), with_files=given.verb == "run")
-    reader.read_argument(" ".join(command))
+    # A flag's value may be a path with spaces. Any other word with spaces holds several.
+    pairs = zip(["", *command], command, strict=False)
+    reader.read_argument(" ".join(f'"{word}"' if " " in word and flag[:1] == "-" else word for flag, word in pairs))
     return reader.finish()
 
 

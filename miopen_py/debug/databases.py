@@ -58,6 +58,8 @@ def workload(key: str) -> Workload:
 
 def times(text: str) -> dict[str, float]:
     """The solvers' milliseconds, in the text that follows a key."""
+    if "," not in text:
+        return {}
     return {sys.intern(solver): float(ms) for solver, ms in _ITEM.findall(text)[:MAX_SOLVERS] if float(ms) > 0}
 
 

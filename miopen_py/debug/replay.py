@@ -12,11 +12,10 @@ from ..engine import cache, candidates, reference, saved, tuning
 from ..engine.plan import Plan
 from ..errors import DeviceError, OutOfMemoryError, UnsupportedError
 from ..family import Call, Problem
-from ..raw import solvers
 from ..runtime import CPU, GPU, Device, as_device, memory
 from ..runtime.device import Event
 from . import data, databases
-from .report import traffic
+from .report import listed, traffic
 from .text import amount
 from .workloads import Workload
 
@@ -54,7 +53,7 @@ def runs(job: Job, backend: str, verify: bool) -> list[list[Run]]:
     workload = job.workload
     if workload.saved_file:
         failed = saved.load(workload.saved_file)
-        with settings.using(failed.options._replace(backend=None, verify=False)):
+        with settings.using(failed.options._replace(backend=None, exclude=frozenset())):
             bench = _Bench(failed.call, backend, verify=True, timed=True, inputs=failed.inputs)
             return [bench.runs(backend, [(failed.backend, failed.kernel)])]
     outcome = []
@@ -92,7 +91,8 @@ def _tuned(call: Call, backend: str) -> Run:
 
 def _planned(call: Call, operands: Any, backend: str) -> tuple[Plan, float]:
     start = time.perf_counter()
-    plan = Plan(call.op.function, backend=backend, **call.keywords(operands))
+    with settings.options(verify=False):  # whatever MIOPEN_PY_VERIFY says
+        plan = Plan(call.op.function, backend=backend, **call.keywords(operands))
     return plan, 1000 * (time.perf_counter() - start)
 
 
@@ -124,12 +124,21 @@ class _Bench:
         return [*(self._named(*pair) for pair in wanted), *found]
 
     def _named(self, backend: str, kernel: str) -> Run:
-        try:
-            with settings.options(exclude=set(solvers.NAMES.values()) - {kernel}):
-                run = self.run(backend)
-        except UnsupportedError as error:
-            run = Run(backend, reason=f"{kernel} cannot run here: {error.rule}")
-        return run._replace(named=True, extra=True)
+        """Only a listed solver runs, since MIOpen does not check that a solver suits the problem."""
+        found = listed(self.call, self.device, settings.current.get().resolved(backend))
+        names = {candidate.route.name for candidate in found if candidate.route}
+        against = [c.objection for c in found if c.objection and (c.route is None or c.route.name == kernel)]
+        if not against and kernel not in names:
+            against = [
+                f"{backend} does not list it for this problem. A search, as by `miopen-py tune`, can add solvers"
+            ]
+        if not against:
+            try:
+                with settings.options(exclude=names - {kernel}):
+                    return self.run(backend)._replace(named=True, extra=True)
+            except UnsupportedError as error:
+                against = [error.rule]
+        return Run(backend, reason=f"{kernel} cannot run here: {against[0]}", named=True, extra=True)
 
     def each_kernel(self, backend: str, checked: Collection[str] = ()) -> Iterator[Run]:
         seen: list[str] = []

@@ -44,7 +44,7 @@ def advice(message: str, fix: str) -> str:
     return f"{message}.\nFix: {fix}" if fix else f"{message}."
 
 
-def _listed(call: Call, device: Device, options: Options) -> list[Candidate]:
+def listed(call: Call, device: Device, options: Options) -> list[Candidate]:
     if not isinstance(device, GPU) or options.backend == "reference":
         return list(candidates(call, device, options, None))
     with device.current():
@@ -57,7 +57,7 @@ class _Step:
     def __init__(self, case: Case, device: Device, options: Options) -> None:
         self.case = case
         self.call = call = case.call
-        self.candidates = _listed(call, device, options)
+        self.candidates = listed(call, device, options)
         self.backend: str | None
         try:
             self.chosen: Candidate | None = first_surviving(self.candidates, str(options.backend))
@@ -67,7 +67,7 @@ class _Step:
         self.on_amd = None if device.kind == "rocm" else self._by_rules_alone()
         self.solvers = []
         if device.kind == "rocm" and call.problem.tuning_key and options.backend != "reference":
-            of_miopen = _listed(call, device, options._replace(backend="miopen"))
+            of_miopen = listed(call, device, options._replace(backend="miopen"))
             self.solvers = [
                 {
                     "name": candidate.route.name,

@@ -9,11 +9,11 @@ GITHUB = "https://github.com/"
 MIOPEN_SOURCE = GITHUB + "ROCm/MIOpen/blob/2d1fd997a6fc/src/"
 
 DROP_IN = (
-    "In PyTorch, `torch.backends.cudnn.enabled = False` avoids MIOpen. On Linux, `python -m miopen_py.torch app.py` "
+    "In PyTorch, `torch.backends.cudnn.enabled = False` avoids MIOpen. Or `python -m miopen_py.torch app.py` "
     "runs the app unedited, with our kernels as the fallback."
 )
 WITHOUT_MIOPEN = (
-    "On Linux, `MIOPEN_PY_BACKEND=hip python -m miopen_py.torch app.py` runs a PyTorch app on our kernels instead."
+    "With MIOPEN_PY_BACKEND=hip, `python -m miopen_py.torch app.py` runs a PyTorch app on our kernels instead."
 )
 
 
