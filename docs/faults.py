@@ -1,49 +1,89 @@
 """Prints docs/faults.md from the families' rules: python docs/faults.py"""
 
 import re
+from collections import Counter
+from typing import get_args
 
 import miopen_py  # noqa: F401  (this registers the families)
 from miopen_py.family import tensor_rules
 from miopen_py.family.operation import FAMILIES
+from miopen_py.family.rule import Effect, Versions
 from miopen_py.raw.binding import dotted
+
+# MIOpen's releases, and the ROCm that ships each.
+RELEASES = {
+    (3, 0, 0): "6.0",
+    (3, 1, 0): "6.1",
+    (3, 2, 0): "6.2",
+    (3, 3, 0): "6.3",
+    (3, 4, 0): "6.4",
+    (3, 5, 0): "7.0",
+    (3, 5, 1): "7.1 to 7.12",
+    (3, 6, 0): "7.13",
+}
+TITLES = {"conv": "Convolution", "ctc": "CTC loss", "norm": "Other norms", "pool": "Pooling", "reduce": "Reduction"}
 
 HEADER = """\
 # MIOpen's known faults
 
-The ops work around all of these; they matter to code that calls MIOpen itself. [faults.py](faults.py) writes this page
-from the same records that steer the ops and give `mi.explain` its findings.
+Our ops avoid or correct all of these faults. They matter to you if your code calls MIOpen itself.
+[faults.py](faults.py) writes this page from the [rules](glossary.md) that steer the ops and give `mi.explain` its
+findings. For an error message in a log, see [Known failures](failures.md).
 
 | column | word | meaning |
 |---|---|---|
-| effect | wrong | The result is wrong, and the status is success |
+| effect | wrong | The result is wrong, and the status is success. |
 | | inexact | The result is less accurate than PyTorch's. `backend="miopen"` still runs it. |
-| | crash | The process ends, or memory is overrun |
-| | declines | MIOpen returns a bad status, or cannot be told the problem |
-| | slow | `backend="miopen"` still runs it, and tuning may choose it |
-| remedy | avoid | Another kernel runs |
-| | correct | MIOpen runs, and the ops mend its arguments or its result |
-| | restate | The ops describe or copy the tensors so that it cannot arise |
-| evidence | ran | A test lifts the rule, and sees the fault on the virtual GPU |
-| | read | It is known from MIOpen's source or a public report |"""
+| | crash | The process ends, or memory is overrun. |
+| | declines | MIOpen returns a bad status, or its API cannot describe the problem. |
+| | slow | `backend="miopen"` still runs it, and tuning may choose it. |
+| remedy | avoid | Another kernel runs. |
+| | correct | MIOpen runs, and the ops correct its arguments or its result. |
+| | restate | The ops describe or copy the tensors so that the fault cannot happen. |
+| evidence | ran | A test turns the rule off, and sees the fault on the virtual GPU. |
+| | read | It is known from MIOpen's source or from a public report. |
+
+## By release
+
+The first rows count the faults of each release. The other rows are the faults that only some releases have. Only
+MIOpen 3.4.0 and 3.5.1 have been run. For the other releases, a rule holds unless we know that the fault is not there.
+"""
 
 
-def versions(rule):
+def row(*cells):
+    return f"| {' | '.join(map(str, cells))} |"
+
+
+def sentence(rule):
+    message = re.sub(r"2\*\*(\d+)", r"2^\1", rule.message).replace("*", r"\*")
+    return message[0].upper() + message[1:]
+
+
+def by_release(rules):
+    lines = [row("MIOpen", *map(dotted, RELEASES)), "|---" * (len(RELEASES) + 1) + "|", row("ROCm", *RELEASES.values())]
+    counts = [Counter(rule.effect for rule in rules if rule.versions.include(release)) for release in RELEASES]
+    lines += [row(f"**{effect}**", *(count[effect] for count in counts)) for effect in get_args(Effect)]
+    for rule in rules:
+        if rule.versions != Versions():
+            lines.append(row(sentence(rule), *("yes" if rule.versions.include(r) else "" for r in RELEASES)))
+    return "\n".join(lines)
+
+
+def releases(rule):
     since, before = rule.versions
     limits = [f"from {dotted(since)}" if since else "", f"before {dotted(before)}" if before else ""]
-    return ", ".join(filter(None, limits)) or "any"
+    return ", ".join(filter(None, limits)) or "all"
 
 
 def section(title, rules):
-    lines = [f"\n## {title}\n", "| fault | versions | effect | remedy | evidence |", "|---|---|---|---|---|"]
-    for rule in rules:
-        message = re.sub(r"2\*\*(\d+)", r"2^\1", rule.message).replace("*", r"\*")
-        cells = [message[0].upper() + message[1:], versions(rule), rule.effect, rule.remedy, rule.evidence]
-        lines.append(f"| {' | '.join(cells)} |")
+    lines = [f"\n## {title}\n", row("fault", "releases", "effect", "remedy", "evidence"), "|---" * 5 + "|"]
+    lines += [row(sentence(rule), releases(rule), rule.effect, rule.remedy, rule.evidence) for rule in rules]
     return "\n".join(lines)
 
 
 if __name__ == "__main__":
-    print(HEADER, section("Any op", tensor_rules.RULES), sep="\n")
+    sections = {"Any op": tensor_rules.RULES}
     for family in FAMILIES:
-        title = "CTC" if family.name == "ctc" else family.name.replace("_", " ").capitalize()
-        print(section(title, family.module("rules").RULES))
+        sections[TITLES.get(family.name, family.name.replace("_", " ").capitalize())] = family.module("rules").RULES
+    print(HEADER, by_release([rule for rules in sections.values() for rule in rules]), sep="\n")
+    print(*(section(title, rules) for title, rules in sections.items()), sep="\n")

@@ -1,44 +1,48 @@
 """Prints docs/support.md, by planning each op on the real MIOpen: tests/vgpu/vgpu python docs/support.py"""
 
-import re
 from collections import defaultdict
 
 import miopen_py as mi
+from miopen_py.dtypes import FLOATS
 from miopen_py.family import samples
 
+DTYPES = (*FLOATS, mi.DType.int8)
 HEADER = """\
 # Support
 
-Who runs each op under `backend="auto"`, and why. [support.py](support.py) writes this page by planning one small call
-of each op with MIOpen 3.4.0 (Debian's build) on the virtual GPU, as gfx942.
+This table shows the backend that `backend="auto"` chooses. [support.py](support.py) writes it by planning one small
+call of each op with MIOpen 3.4.0 (Debian's build), on the virtual GPU as gfx942.
 
-`hip` and `reference` take every row. AMD's builds of MIOpen have more convolution solvers than Debian's, and newer
-versions decline less, so they get more of the rows. Other [rules](faults.md) depend on sizes and parameters:
-`plan.reason` and `mi.explain` give the answer for one problem on your machine.
+- **miopen**: MIOpen runs it, in both layouts.
+- **miopen, if contiguous**: MIOpen runs it on NCHW data, and our kernel runs it on channels-last data.
+- **hip**: our kernel runs it. [MIOpen's known faults](faults.md) lists the reasons.
+- An empty cell: the op does not take that dtype.
 
-| op | dtype | layout | backend | reason |
-|---|---|---|---|---|"""
-
-
-def verdict(call):
-    plan = mi.plan(call.op.function, **call.keywords(call.tensors))
-    reason = re.sub(r"; \w+ goes through [^;]* copy", "", plan.reason)  # that is about the sample's strides
-    return plan.backend, re.sub(r"2\*\*(\d+)", r"2^\1", reason)
+The `hip` and `reference` backends can run every cell that is not empty. AMD's builds of MIOpen have more convolution
+solvers than Debian's, and newer releases refuse fewer problems, so MIOpen will run more on your machine. Sizes and
+parameters also matter. For one problem on your machine, `plan.reason` and `mi.explain` give the backend and the reason.
+"""
+CELLS = {
+    (): "",
+    ("miopen", "miopen"): "miopen",
+    ("miopen", "hip"): "miopen, if contiguous",
+    ("hip", "miopen"): "miopen, if channels-last",
+    ("hip", "hip"): "hip",
+}
 
 
 def rows():
-    """Rows that differ in one column alone are joined: first layouts, then dtypes, then ops."""
-    layouts, dtypes, ops = defaultdict(list), defaultdict(list), defaultdict(list)
+    """The ops of a family share a row if they have the same cells."""
+    backends = defaultdict(lambda: defaultdict(tuple))
     for style in samples.STYLES:
         for call in samples.of_every_family("examples", style):
-            layouts[call.op.name, style.dtype, verdict(call)].append("NHWC" if style.channels_last else "NCHW")
-    for (op, dtype, found), names in layouts.items():
-        dtypes[op, ", ".join(names), found].append(dtype)
-    order = list(dict.fromkeys(op for op, *_ in dtypes))
-    for (op, layout, found), names in sorted(dtypes.items(), key=lambda item: order.index(item[0][0])):
-        ops[(", ".join(names), layout, *found)].append(f"`{op}`")
-    return [f"| {', '.join(names)} | {' | '.join(rest)} |" for rest, names in ops.items()]
+            plan = mi.plan(call.op.function, **call.keywords(call.tensors))
+            backends[call.op][style.dtype] += (plan.backend,)
+    names = defaultdict(list)
+    for op, by_dtype in backends.items():
+        names[op.family, tuple(CELLS[by_dtype[dtype]] for dtype in DTYPES)].append(f"`{op.name}`")
+    return [f"| {', '.join(ops)} | {' | '.join(cells)} |" for (_, cells), ops in names.items()]
 
 
 if __name__ == "__main__":
-    print(HEADER, *rows(), sep="\n")
+    print(HEADER, f"| op | {' | '.join(DTYPES)} |", "|---" * (len(DTYPES) + 1) + "|", *rows(), sep="\n")

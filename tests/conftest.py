@@ -55,6 +55,7 @@ def pytest_runtest_setup(item):
 def own_settings(monkeypatch, tmp_path):
     monkeypatch.delenv("MIOPEN_PY_BACKEND", raising=False)
     monkeypatch.delenv("MIOPEN_PY_CROSS_CHECK", raising=False)
+    monkeypatch.delenv("MIOPEN_PY_VERIFY", raising=False)
     monkeypatch.setenv("MIOPEN_PY_TUNING_FILE", str(tmp_path / "tuning.jsonl"))
     monkeypatch.setenv("MIOPEN_PY_VERDICT_FILE", str(tmp_path / "verdicts.jsonl"))
 

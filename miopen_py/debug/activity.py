@@ -50,7 +50,10 @@ class Activity:
         return dict(zip(self._solvers, self._times, strict=True))
 
     def add_times(self, times: Mapping[str, float]) -> None:
-        known = self.times | dict(times) if self._solvers else times
+        old = self.times
+        known = old | dict(times)
+        if known == old:
+            return
         solvers = tuple(sorted(known, key=known.__getitem__)[:MAX_SOLVERS])
         self._solvers, self._times = _shared(solvers), array.array("d", [known[solver] for solver in solvers])
 

@@ -147,7 +147,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     warnings.formatwarning = plain_warning
     for name in ("stdout", "stderr"):
         if getattr(sys, name) is None:  # the program was started with it closed
-            setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
+            setattr(sys, name, open(os.devnull, "w", encoding="utf-8"))  # noqa: SIM115
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -8,12 +8,12 @@ import zlib
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-MAX_LINE_LENGTH = 1 << 16
+MAX_LINE_LENGTH, BLOCK_LENGTH = 1 << 16, 1 << 13
 
-_COLOUR = re.compile(r"\x1b(?:\[[0-9;?]*[A-Za-z]|\(B|\][^\x07\x1b]*\x07)")
+_COLOUR = re.compile(r"\x1b(?:\[[0-9;?]*[A-Za-z]|\(B|\][^\x07\x1b\r\n]*\x07)")
 _SPELLED_ESCAPE = re.compile(r"\\(?:u001b|033|x1b)|\^\[(?=\[)")  # by JSON, repr or a pager
 # What editors and chat windows put in: a byte order mark, spaces of no width or that do not break, and long dashes.
-_LOOKALIKES = str.maketrans({"\ufeff": "", "\u200b": "", "\xa0": " ", "\u2011": "-", "\u2212": "-", "\u2014": "--"})
+_LOOKALIKES = {"\ufeff": "", "\u200b": "", "\xa0": " ", "\u2011": "-", "\u2212": "-", "\u2014": "--"}
 
 
 class Unreadable(NamedTuple):
@@ -46,28 +46,48 @@ def read(stream: io.BufferedReader) -> Numbered:
 
     Only in a file that starts with no line feeds at all do carriage returns count.
     """
-    number, overlong = 1, False
+    number = 1
     try:
-        text = _decoded(stream)
-        while line := text.readline(MAX_LINE_LENGTH):
-            cut = len(line) == MAX_LINE_LENGTH and line[-1] not in "\r\n"
-            if cut and not overlong:
-                yield number, Unreadable(f"the line is too long: over {MAX_LINE_LENGTH:,} characters")
-            elif not overlong:
-                yield number, _plain(line)
-            overlong = cut
-            number += line[-1] == "\n"
+        for block in _blocks(_decoded(stream)):
+            if isinstance(block, Unreadable):
+                yield number, block
+            elif "\r" in block:
+                *whole, last = block.split("\n")
+                for offset, line in enumerate([*whole, last]):
+                    yield from ((number + offset, part.rstrip()) for part in line.split("\r") if part)
+                number += len(whole)
+            else:
+                whole = block.removesuffix("\n").split("\n")
+                yield from enumerate(map(str.rstrip, whole), number)
+                number += len(whole)
     except (OSError, EOFError, zlib.error) as error:
         yield number, Unreadable(f"the log cannot be read from here on: {error}")
 
 
-def _plain(line: str) -> str:
-    if "\\" in line or "^" in line:
-        line = _SPELLED_ESCAPE.sub("\x1b", line)
-    if "\x1b" in line:
-        line = _COLOUR.sub("", line)
-    if "&" in line:  # from a web page
-        line = line.replace("&lt;", "<").replace("&gt;", ">")
-    if not line.isascii():
-        line = line.translate(_LOOKALIKES)
-    return line.replace("\0", "").rstrip()
+def _blocks(text: io.TextIOWrapper) -> Iterator[str | Unreadable]:
+    """Whole lines, many at a time, since cleaning each on its own would be slow."""
+    while block := text.read(BLOCK_LENGTH):
+        start_of_last = max(block.rfind("\n"), block.rfind("\r")) + 1
+        room = MAX_LINE_LENGTH - (len(block) - start_of_last)
+        rest = "" if block[-1] == "\n" else text.readline(room)
+        if len(rest) < room or rest[-1] in "\r\n":
+            yield _plain(block + rest)
+            continue
+        if start_of_last:
+            yield _plain(block[:start_of_last])
+        yield Unreadable(f"the line is too long: over {MAX_LINE_LENGTH:,} characters")
+        while rest and rest[-1] not in "\r\n":
+            rest = text.readline(MAX_LINE_LENGTH)
+        if rest.endswith("\n"):
+            yield "\n"
+
+
+def _plain(text: str) -> str:
+    if "\\" in text or "^" in text:
+        text = _SPELLED_ESCAPE.sub("\x1b", text)
+    if "\x1b" in text:
+        text = _COLOUR.sub("", text)
+    if not text.isascii():
+        for lookalike, plain in _LOOKALIKES.items():
+            text = text.replace(lookalike, plain)
+    return text.replace("\r\n", "\n").replace("\0", "").replace("&lt;", "<").replace("&gt;", ">")

@@ -21,13 +21,13 @@ from .traces import Dtypes, Finished, Tracer
 
 MAX_THREADS = 1 << 10
 LINES_BETWEEN_FILES = 1 << 16  # so that no failure seems to go on in the next file
+NOBODY = ("", "", "")  # the speaker of a line with no label
 LOOKAHEAD = 50  # lines. MIOpen names its release within the first call, and so after that call's command
 
 # MIOpen's prefix, with the milliseconds since the line before; and for a message, its level and its function.
 _LEVELS = "Info2?|Trace|Warning|Error|Fatal"
 _LOGGER = re.compile(rf"MIOpen\(\w+\) *([0-9]{{1,12}}\.[0-9]{{3}})? ?: ?(?:({_LEVELS}) \[([^\]]*)\] ?)?")
-# What tells processes and threads apart before that prefix: a container's name, a rank, and a thread's id.
-_SPEAKER = re.compile(r"^[\w.-]+(?= +\| )|^ *\d+(?=: )|\[[a-z_ ]*\d+\]|(?<![\w:.,/-])\d+(?= $)")
+_RANK = re.compile(r"\[[a-z_ ]*[0-9]+\]")
 _JSON_STRING_END = re.compile(r'(?:\\r)?\\n"|"(?:[,}]|$)')
 _RELEASE = re.compile(r"MIOpen version (\d{1,3})\.(\d{1,3})\.(\d{1,3})")
 _ARCH = re.compile(r"Raw device name: (gfx[0-9a-f]{3,5})")
@@ -62,7 +62,7 @@ class Reader:
         self._guesses = False
         self._dtypes, self._problems = Dtypes(), Problems(self._tally, self._with_files)
         self._threads: dict[object, _Thread] = {}
-        self._thread = self._new_thread(())  # the one that spoke last
+        self._thread = self._new_thread(NOBODY)  # the one that spoke last
 
     def read(self, stream: io.BufferedReader, name: str = "") -> None:
         self._line = lines_before = self._line + (LINES_BETWEEN_FILES if self._line else 0)
@@ -108,14 +108,17 @@ class Reader:
         return self._tally
 
     def _looking_ahead(self, numbered: Numbered) -> Numbered:
-        for number, line in numbered:
-            if isinstance(line, str) and "Command [" in line:
-                ahead = list(itertools.islice(numbered, LOOKAHEAD))
-                for _, later in ahead:
-                    self._note_machine(str(later))
-                yield from itertools.chain([(number, line)], ahead, numbered)
-                return
-            yield number, line
+        def start() -> Numbered:
+            for number, line in numbered:
+                if isinstance(line, str) and "Command [" in line:
+                    ahead = list(itertools.islice(numbered, LOOKAHEAD))
+                    for _, later in ahead:
+                        self._note_machine(str(later))
+                    yield from [(number, line), *ahead]
+                    return
+                yield number, line
+
+        return itertools.chain(start(), numbered)
 
     def _new_thread(self, speaker: object) -> _Thread:
         if len(self._threads) >= MAX_THREADS:
@@ -125,7 +128,7 @@ class Reader:
 
     def _thread_of(self, before: str, starts_call: bool) -> _Thread:
         """An unknown speaker in the midst of a call is one of MIOpen's own workers, or a prefix that counts lines."""
-        speaker = tuple(_SPEAKER.findall(before, 0, 200)) if before else ()
+        speaker = _speaker(before[-200:]) if before else NOBODY
         self._thread = self._threads.get(speaker) or (self._new_thread(speaker) if starts_call else self._thread)
         return self._thread
 
@@ -154,8 +157,8 @@ class Reader:
             self._read_message(thread, level, function, text, line)
         elif "Error" in line:
             self._read_failure(thread, line)
-        else:
-            self._hold(thread, thread.tracer.read(self._line, text.strip()))
+        elif traced := thread.tracer.read(self._line, text.lstrip()):
+            self._hold(thread, traced)
 
     def _commands_in(self, text: str) -> list[Written]:
         return self._written.get(text) or self._written.keep(text, self._finder.named(text), text)
@@ -297,6 +300,14 @@ class Reader:
         self._tally.refused += 1
         self._thread.follower.entry = None
         self._refuse(self._tally.place(line), cause)
+
+
+def _speaker(before: str) -> tuple[str, str, str]:
+    """What tells processes and threads apart before MIOpen's prefix: a container or a task, a rank, and a thread."""
+    words = before.split() or [""]
+    is_label = words[1:2] == ["|"] or (words[0].endswith(":") and words[0][:-1].isdecimal())
+    rank = "[" in before and _RANK.search(before)
+    return words[0] if is_label else "", rank[0] if rank else "", words[-1] if words[-1].isdecimal() else ""
 
 
 def _key_in(text: str) -> tuple[str, int] | None:

@@ -22,10 +22,15 @@ def rules_of(family: Family) -> list[Rule]:
 
 def deduced_layout(tensor: TensorDescriptor) -> str:
     """The name that MIOpen gives to these strides. It sorts the axes by stride and length, those of length 1 too."""
-    if tensor.ndim not in (4, 5):
+    return _deduced_layout(tensor.shape, tensor.strides)
+
+
+@functools.lru_cache(maxsize=1 << 10)
+def _deduced_layout(shape: layouts.Ints, strides: layouts.Ints) -> str:
+    if len(shape) not in (4, 5):
         return "UNKNOWN"
-    order = sorted(range(tensor.ndim), key=lambda axis: (-tensor.strides[axis], -tensor.shape[axis]))
-    return "".join(layouts.axis_letters(tensor.ndim)[axis] for axis in order)
+    order = sorted(range(len(shape)), key=lambda axis: (-strides[axis], -shape[axis]))
+    return "".join(layouts.axis_letters(len(shape))[axis] for axis in order)
 
 
 def has_dtype(case: Case, dtype: DType) -> bool:

@@ -9,7 +9,7 @@ MAX_CAUSE_LENGTH = 500
 
 _PREFIX = b"MIOpen Error: "
 _ERROR_LINE = re.compile(_PREFIX + rb"(?:\S*:\d+: )?(.*)\n?")
-_COMPILER_ERROR = re.compile(rb"\berror: .*")
+_COMPILER_ERROR = re.compile(rb"(?<!filesystem )\berror: .*")
 
 
 class explained:

@@ -183,6 +183,7 @@ def command(text: str) -> str:
     )
 
 
+@functools.lru_cache(maxsize=1 << 10)
 def geometry_flags(
     size: Ints, window: Ints, padding: Ints, stride: Ints, dilation: Ints, layouts: Sequence[str]
 ) -> str:

@@ -24,7 +24,8 @@ def _described(call: TracedCall, direction: int, purpose: Purpose) -> Descriptio
     padding, stride, dilation, counted, extra = (integers_in(part or "") for part in found.groups())
     _require_rank(x, w, [padding, stride, dilation])
     tensors, groups = {"x": x, "w": w} | call.tensors(y="yDesc") | call.tensors(y="dyDesc"), max((*counted, 1))
-    layouts = [deduced_layout(t if t.ndim == x.ndim else x) for t in (x, w, tensors.get("y", x))]
+    y = tensors.get("y", x)
+    layouts = deduced_layout(x), deduced_layout(w), deduced_layout(y if y.ndim == x.ndim else x)
     geometry = geometry_flags(x.shape[2:], w.shape[2:], padding, stride, dilation, layouts)
     flags = f"-n {x.shape[0]} -c {x.shape[1]} -k {w.shape[1] * groups if extra else w.shape[0]} {geometry} -g {groups}"
     if extra:
