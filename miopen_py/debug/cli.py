@@ -9,7 +9,7 @@ import json
 import os
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from .. import settings, system
@@ -205,12 +205,27 @@ def _typed(command: list[str], given: argparse.Namespace) -> Tally:
     return reader.finish()
 
 
+@contextlib.contextmanager
+def _buffered_stderr() -> Iterator[None]:
+    """A million lines may be refused."""
+    stream = sys.stderr
+    if not isinstance(stream, io.TextIOWrapper):
+        yield
+        return
+    by_line, at_once = bool(stream.line_buffering), stream.write_through
+    stream.reconfigure(line_buffering=False, write_through=False)
+    try:
+        yield
+    finally:
+        stream.reconfigure(line_buffering=by_line, write_through=at_once)
+
+
 def _read(paths: list[str], given: argparse.Namespace, names: bool) -> Tally:
     """With `names`, each line's place includes its file."""
     reader = Reader(functools.partial(_refuse, as_json=given.json))
     gc.set_threshold(100_000)  # nearly all that reading keeps is alive, so most collections would be in vain
     for path in paths:
-        with open(0 if path == "-" else path, "rb", closefd=path != "-") as stream:
+        with _buffered_stderr(), open(0 if path == "-" else path, "rb", closefd=path != "-") as stream:
             if path != "-" and saved.is_saved(stream.peek(4096)):
                 reader.read_saved(path, path if names else "")
             else:

@@ -4,6 +4,7 @@ Most lines of a log repeat an earlier one, if not to the letter then in the flag
 """
 
 import itertools
+import re
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -18,15 +19,17 @@ from .workloads import Workload
 MAX_RECORDS_REMEMBERED = 1 << 13
 MAX_REMEMBERED_LENGTH = 1000
 
+_TIMING_FLAG = re.compile(r" -[itVw] [0-9]+(?= -|$)")
+
 Outcome = tuple[Entry, str] | CommandError  # a problem, and the solver that its command names
 Key = TypeVar("Key")
 Value = TypeVar("Value")
 
 
 class Memo(dict[Key, Value]):
-    """A cache that starts again when it is full. By default it has room for each problem's search and its run."""
+    """A cache that starts again when it is full. By default it has room for a few spellings of each problem."""
 
-    def __init__(self, size: int = 2 * MAX_PROBLEMS) -> None:
+    def __init__(self, size: int = 4 * MAX_PROBLEMS) -> None:
         self._size = size
 
     def keep(self, key: Key, value: Value, text: str) -> Value:
@@ -56,7 +59,13 @@ class Problems:
         self._release = release
 
     def of_command(self, written: Written, line: int) -> Outcome:
-        return self._by_text.get(written) or self._by_text.keep(written, self._of_words(written, line), written.text)
+        if outcome := self._by_text.get(written):
+            return outcome
+        plain = Written(_without_tail(written.text), written.logged, written.at_search)
+        outcome = self._by_text.get(plain) or self._of_words(written, line)
+        if not isinstance(outcome, CommandError):
+            self._by_text.keep(plain, outcome, plain.text)
+        return self._by_text.keep(written, outcome, written.text)
 
     def _of_words(self, written: Written, line: int) -> Outcome:
         try:
@@ -109,6 +118,14 @@ class Problems:
         return entry, ""
 
 
+def _without_tail(text: str) -> str:
+    """Scripts vary the flags for timing and checking, and the redirection after them."""
+    if "'" in text or '"' in text:
+        return text
+    return _TIMING_FLAG.sub("", text.partition(" >")[0])
+
+
 def _without_traceback(error: CommandError) -> CommandError:
     """A cache would keep its frames alive."""
-    return type(error)(error.rule)
+    error.__context__ = None
+    return error.with_traceback(None)
