@@ -24,8 +24,8 @@ class Chip(NamedTuple):
     fastest: str  # of its bfloat16 matrix instructions with a 16 x 16 result
     registers: int  # for each lane of a SIMD
     granule: int  # they are handed out in multiples of this
-    most_waves: int  # on a SIMD
-    fewest_waves: int  # the target
+    max_waves: int  # on a SIMD
+    min_waves: int  # the target
 
 
 CHIPS = {
@@ -37,7 +37,7 @@ CHIPS = {
     "gfx1201": Chip("v_wmma_f32_16x16x16_bf16", 1536, 24, 16, 6),
 }
 SIMDS = 4  # in a multiprocessor
-MOST_VECTOR_INSTRUCTIONS = {"forward": 2.5, "data": 5, "weights": 7}  # for each 8,192 FLOPs
+MAX_VECTOR_INSTRUCTIONS = {"forward": 2.5, "data": 5, "weights": 7}  # for each 8,192 FLOPs
 
 # The shape of x, and the directions, of channels-last 3 x 3 layers. The first two have their weights packed.
 LAYERS = {
@@ -111,7 +111,7 @@ def figures(device, source, code):
     matrix, block_waves = having(MATRIX), source.number("WAVES_M") * source.number("WAVES_N")
     work, area = sum(map(flops, matrix)), source.number("TILE_M") * source.number("TILE_N")
     steps = len(having("s_barrier(_wait)?( |$)")) / (2 if source.number("STAGES") == 1 else 1)
-    by_registers = min(chip.registers // (-(-needs(".vgpr_count") // chip.granule) * chip.granule), chip.most_waves)
+    by_registers = min(chip.registers // (-(-needs(".vgpr_count") // chip.granule) * chip.granule), chip.max_waves)
     blocks = min(SIMDS * by_registers // block_waves, device.shared_bytes // needs(".group_segment_fixed_size"))
     return Figures(
         tile=f"{source.number('TILE_M')}x{source.number('TILE_N')}",
@@ -131,8 +131,8 @@ def figures(device, source, code):
 def misses(found, chip, direction):
     targets = {
         "matrix": found.matrix == chip.fastest,
-        "vector": found.vector <= MOST_VECTOR_INSTRUCTIONS[direction],
-        "waves": found.waves >= chip.fewest_waves,
+        "vector": found.vector <= MAX_VECTOR_INSTRUCTIONS[direction],
+        "waves": found.waves >= chip.min_waves,
         "scratch": found.scratch == 0,
         "invalidations": found.invalidations == 0,
         "divergent": found.divergent == 0,
@@ -186,7 +186,7 @@ def main(archs):
             print(f"{arch:7} {name:8} {direction:8} {found.tile:8} {found.matrix:27}", *numbers, *verdict, flush=True)
             missed = missed or bool(wrong)
         scratch = norm_scratch(device)
-        print(f"{arch:7} norms    {scratch} bytes of scratch", *["MISSED"] * (scratch > 0), flush=True)
+        print(f"{arch:7} norms    {scratch} bytes of scratch", "MISSED" if scratch else "", flush=True)
         missed = missed or scratch > 0
     return int(missed)
 

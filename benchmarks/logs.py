@@ -102,6 +102,7 @@ def main():
     parser.add_argument("--lines", type=int, default=1_000_000)
     parser.add_argument("--json", action="store_true", help="describe every problem, and not only the first few")
     given = parser.parse_args()
+    flags = ["--json"] if given.json else []
     print(f"{'log':32}{'seconds':>9}{'over peer':>11}{'peak MB':>9}")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "log")
@@ -110,7 +111,7 @@ def main():
                 continue
             with path.open("w") as file:
                 file.writelines(f"{line}\n" for line in itertools.islice(lines, given.lines))
-            seconds, megabytes = measure("-m", "miopen_py", "explain", "--file", path, *["--json"] * given.json)
+            seconds, megabytes = measure("-m", "miopen_py", "explain", "--file", path, *flags)
             peer, _ = measure("-c", PEER, path)
             missed = "  MISSED" if seconds > TARGET_SECONDS or megabytes > TARGET_MB else ""
             print(f"{name:32}{seconds:9.1f}{seconds / peer:11.1f}{megabytes:9.0f}{missed}", flush=True)

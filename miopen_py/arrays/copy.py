@@ -9,7 +9,7 @@ from ..runtime import GPU, kernels
 from ..runtime.kernels import ALIGNMENT
 
 MAX_AXES = 34  # in copy.hip
-FEWEST_FOR_PACKS = 2**16  # elements
+MIN_PACKED_ELEMENTS = 2**16
 UNIT_TYPES = {2: "bfloat16", 4: "int32"}
 
 
@@ -48,7 +48,7 @@ def copier(device: GPU, source: TensorDescriptor, target: TensorDescriptor, misa
 
 def _in_packs(device: GPU, unit: int, matrices: int, rows: int, columns: int) -> kernels.Launch | None:
     """A faster transpose, where the matrices are worth compiling it for and one side moves whole packs."""
-    if unit not in UNIT_TYPES or matrices * rows * columns < FEWEST_FOR_PACKS:
+    if unit not in UNIT_TYPES or matrices * rows * columns < MIN_PACKED_ELEMENTS:
         return None
     read, write = (math.gcd(ALIGNMENT // unit, length) for length in (columns, rows))
     # Neighbouring threads read a cache line. But if they write small pieces, more of them must lie down a column.

@@ -88,5 +88,6 @@ def words(text: str) -> list[str]:
     for token in _TOKEN.finditer(rest):
         if token.lastgroup == "end":
             break
-        found.append("-" * (token.lastgroup == "symbol") + token[token.lastgroup or 0])
+        word = token[token.lastgroup or 0]
+        found.append(f"-{word}" if token.lastgroup == "symbol" else word)
     return found

@@ -1,4 +1,4 @@
-"""Runs a family's NumPy reference, and holds other results against it."""
+"""Runs a family's NumPy reference, and compares other results with it."""
 
 from collections.abc import Sequence
 from typing import Any

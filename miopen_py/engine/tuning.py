@@ -43,7 +43,8 @@ def key(problem: Problem, device: GPU, options: Options) -> Key:
         with contextlib.suppress(LibraryNotFoundError):
             version = binding.dotted(binding.version())
     limits = [str(options.backend), *(name for name in ("deterministic", "tf32") if getattr(options, name))]
-    limits += [f"workspace<={options.workspace_limit}"] * (options.workspace_limit is not None)
+    if options.workspace_limit is not None:
+        limits.append(f"workspace<={options.workspace_limit}")
     limits += [f"-{name}" for name in sorted(options.exclude)]
     return Key(str(problem.tuning_key), gpu_name(device), version, " ".join(limits))
 

@@ -13,7 +13,7 @@ from .layers import OURS
 Module = TypeVar("Module")
 
 THEIRS = {ours: theirs for theirs, ours in OURS.items()}
-MOST_CLASSES_NAMED = 5
+MAX_CLASSES_NAMED = 5
 
 
 def convert(model: Module) -> Module:
@@ -87,5 +87,7 @@ def _listed(paths_by_class: dict[str, list[str]]) -> str:
         f"{paths[0]}{f' and {len(paths) - 1} more' if paths[1:] else ''} ({name})"
         for name, paths in paths_by_class.items()
     ]
-    others = len(parts) - MOST_CLASSES_NAMED
-    return ", ".join(parts[:MOST_CLASSES_NAMED] + [f"and layers of {others} more classes"] * (others > 0))
+    others = len(parts) - MAX_CLASSES_NAMED
+    if others > 0:
+        parts[MAX_CLASSES_NAMED:] = [f"and layers of {others} more classes"]
+    return ", ".join(parts)

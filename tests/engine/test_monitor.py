@@ -1,7 +1,6 @@
 """`options(verify="always")`: it catches a fault in a later call, and hard data does not alarm it."""
 
 import contextlib
-import itertools
 import pickle
 import warnings
 
@@ -9,6 +8,7 @@ import numpy as np
 import pytest
 import support
 import torch
+from spoiling import NAN_BYTE, spoil
 from support import assert_close, seeded, to_device, wide
 
 import miopen_py as mi
@@ -19,32 +19,12 @@ from miopen_py.runtime import memory
 
 pytestmark = [pytest.mark.gpu, pytest.mark.once, pytest.mark.usefixtures("always")]
 
-NAN_BYTE = 0xFF
-
 
 @pytest.fixture
 def always(cold):
     monitor.forget()
     with mi.options(verify="always"):
         yield
-
-
-def spoil(monkeypatch, kernels, from_call, argument, byte=0, offset=0):
-    """From this call on, our first kernel runs, and then 4 bytes of one of its tensors are overwritten."""
-    calls = itertools.count(1)
-
-    def routes(problem, context, real=kernels.routes):
-        first, *others = real(problem, context)
-        real_run = first.build()
-
-        def run(stream, *arguments):
-            real_run(stream, *arguments)
-            if next(calls) >= from_call:
-                context.device.call("MemsetD8Async", arguments[argument] + offset, byte, 4, stream)
-
-        return [first._replace(build=lambda: run), *others]
-
-    monkeypatch.setattr(kernels, "routes", routes)
 
 
 def refuse_downloads(monkeypatch):

@@ -1,7 +1,6 @@
 """`verify="always"` under the drop-in: in warm calls, in autograd's threads, and by its variable."""
 
 import contextlib
-import itertools
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -9,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from dropin_model import CONVOLUTIONS, OURS, assert_convolved, images
 from dropins import DEVICES, left, tensor
+from spoiling import NAN_BYTE, spoil
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
@@ -26,24 +26,6 @@ def own_failures(cold, monkeypatch, tmp_path):
     monkeypatch.setattr(saved, "folder", lambda: tmp_path)
 
 
-def spoil(monkeypatch, direction, from_call):
-    """From this call on, our first kernel for one direction of convolution runs, and then its first result is NaN."""
-    calls = itertools.count(1)
-
-    def routes(problem, context, real=hip.routes):
-        first, *others = real(problem, context)
-        real_run = first.build()
-
-        def run(stream, *arguments):
-            real_run(stream, *arguments)
-            if problem.direction == direction and next(calls) >= from_call:
-                context.device.call("MemsetD8Async", arguments[len(problem.inputs)], 0xFF, 4, stream)
-
-        return [first._replace(build=lambda: run), *others]
-
-    monkeypatch.setattr(hip, "routes", routes)
-
-
 @pytest.mark.parametrize(
     ("direction", "op", "by_variable", "filters"),
     [
@@ -54,7 +36,7 @@ def spoil(monkeypatch, direction, from_call):
 )
 def test_a_fault_in_the_third_step_raises(monkeypatch, device, direction, op, by_variable, filters):
     """Each case has a shape of its own, since autograd's thread for a GPU keeps its plans from test to test."""
-    spoil(monkeypatch, direction, from_call=3)
+    spoil(monkeypatch, hip, 3, argument=None, byte=NAN_BYTE, only=lambda problem: problem.direction == direction)
     if by_variable:
         monkeypatch.setenv("MIOPEN_PY_VERIFY", "always")
     weight = tensor((filters, 4, 3, 3), device, torch.float32)

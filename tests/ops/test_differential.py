@@ -17,7 +17,7 @@ from miopen_py.family import call_of
 
 pytestmark = pytest.mark.once
 
-LEAST_SHARES = {"convolution": 0.1, "softmax": 0.2, "batch_norm": 0.15, "pooling": 0.1, "activation": 0.2}
+MIN_SHARES = {"convolution": 0.1, "softmax": 0.2, "batch_norm": 0.15, "pooling": 0.1, "activation": 0.2}
 
 
 def pytest_generate_tests(metafunc):
@@ -80,7 +80,7 @@ def test_backends_agree_with_pytorch(case):
 
 
 @pytest.mark.vgpu
-@pytest.mark.parametrize(("family", "least"), LEAST_SHARES.items())
+@pytest.mark.parametrize(("family", "least"), MIN_SHARES.items())
 def test_miopen_takes_its_share_under_auto(family, least):
     """A fault of ours that made MIOpen decline everything would otherwise pass, on our own kernels."""
     cases = [getattr(random_cases, family)(Draw(case)) for case in range(40)]

@@ -15,7 +15,7 @@ from .problem import DATA, FORWARD, ROLES, WEIGHTS, Convolution
 from .trial import Tiny
 
 THREADS = 256
-MOST_TAPS, MOST_SUMS = 7, 96  # that fit in registers
+MAX_TAPS, MAX_SUMS = 7, 96  # that fit in registers
 
 
 def fits(problem: Convolution) -> bool:
@@ -144,10 +144,10 @@ def _variant(problem: Convolution, device: GPU) -> kernels.Source:
     last, is_weights = problem.axes[-1], problem.direction == WEIGHTS
     sliding = last.stride == last.dilation == 1
     if is_weights:
-        most_taps = MOST_TAPS if sliding else 3
-        taps = even_share(last.window, min(most_taps, MOST_SUMS // (_width(problem) * problem.w.shape[1])))
+        max_taps = MAX_TAPS if sliding else 3
+        taps = even_share(last.window, min(max_taps, MAX_SUMS // (_width(problem) * problem.w.shape[1])))
     else:
-        taps = last.window if sliding and last.window <= MOST_TAPS else 1
+        taps = last.window if sliding and last.window <= MAX_TAPS else 1
     return plain.variant(
         problem,
         "depthwise.hip",

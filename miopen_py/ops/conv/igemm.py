@@ -16,7 +16,7 @@ from .tiling import Block, tile_count
 from .trial import Tiny
 
 PACK_THREADS = 256
-LEAST_PACKED_BY_A_WAVE = 512  # bytes
+MIN_PACKED_BY_A_WAVE = 512  # bytes
 
 
 class Igemm:
@@ -104,7 +104,7 @@ class Igemm:
             return self._on_a_copy_of("x", unfold.launch(self._problem, device), launch)
         if gemm.form.packed:
             lines = _lines(gemm, [axis._replace(stride=1) for axis in gemm.axes], in_memory)
-            blocks = ceil_div(self._copy_bytes // LEAST_PACKED_BY_A_WAVE * device.wave, PACK_THREADS)
+            blocks = ceil_div(self._copy_bytes // MIN_PACKED_BY_A_WAVE * device.wave, PACK_THREADS)
             pack = kernels.bind(device, self.source, "conv_igemm_pack", blocks, PACK_THREADS, axes=lines, **fields)
             return self._on_a_copy_of("w", pack, launch)
         return launch if splits > 1 else lambda stream, *pointers: launch(stream, *pointers, 0)

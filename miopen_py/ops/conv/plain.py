@@ -10,7 +10,7 @@ from ...runtime import GPU, kernels
 from .problem import ROLES, WEIGHTS, Convolution
 
 THREADS = 256
-MOST_PARTS_FOR_ONE_THREAD = 32
+MAX_PARTS_FOR_ONE_THREAD = 32
 
 
 def variant(problem: Convolution, name: str, **macros: object) -> kernels.Source:
@@ -77,7 +77,7 @@ def epilogue(problem: Convolution, device: GPU, out: TensorDescriptor, parts: in
 
 def finished(launch: kernels.Launch, problem: Convolution, device: GPU, out: Any, parts: int) -> Runner:
     """Follow a convolution that leaves `parts` partial results with a launch that adds them, in order."""
-    if parts > MOST_PARTS_FOR_ONE_THREAD and not problem.has_epilogue:
+    if parts > MAX_PARTS_FOR_ONE_THREAD and not problem.has_epilogue:
         return summed(launch, device, out, parts)
     finish = epilogue(problem, device, out, parts)
 

@@ -115,7 +115,9 @@ class Convolution(Problem):
         words += [f"n={self.x.shape[0]} c={self.x.shape[1]} k={self.w.shape[0]} groups={self.groups}"]
         words += [f"{name}={'x'.join(map(str, values))}" for name, values in columns]
         words += [name for name in ("bias", "residual") if self._roles.get(name)]
-        return " ".join(words + [self.activation.kind] * (self.activation != IDENTITY))
+        if self.activation != IDENTITY:
+            words.append(self.activation.kind)
+        return " ".join(words)
 
 
 @dataclass(frozen=True)

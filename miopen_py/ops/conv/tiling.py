@@ -110,17 +110,17 @@ def _blocks(tiles: tuple[Tile, ...], reading: Reading, device: GPU, has_cores: b
     """For the tiles whose registers fit; failing any, for the one that comes nearest."""
     is_rdna = device.kind == "rocm" and device.wave == 32
     # RDNA needs six waves on each SIMD, where the others need two, and its compiler takes many more than are counted.
-    most_for_few, most = (136, 200) if is_rdna else (256, 256)
+    max_for_few, max_registers = (136, 200) if is_rdna else (256, 256)
     needs = {}
     for tile in tiles:
         few, many = (_arranged(tile, count, reading.packed) for count in (4, 8))  # few waves read shared memory least
-        waves = few if _registers(tile, few, reading, device) <= most_for_few else many
+        waves = few if _registers(tile, few, reading, device) <= max_for_few else many
         needs[tile, waves] = _registers(tile, waves, reading, device)
-    most = max(most, min(needs.values()))
+    max_registers = max(max_registers, min(needs.values()))
     return [
         _block(tile, waves, registers, reading, device, has_cores, 3 if is_rdna else 1)
         for (tile, waves), registers in needs.items()
-        if registers <= most
+        if registers <= max_registers
     ]
 
 

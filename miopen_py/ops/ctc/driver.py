@@ -12,7 +12,7 @@ from . import ctc_loss, ctc_loss_backward
 from .problem import CTC
 
 FLAGS = "n batchsize=4 k input_len=:20 l label_len=:5 c num_class=9 b blank_label_id=0 m apply_softmax_layer=1|0"
-MOST_LABELS = 1 << 20  # that are made up for one command
+MAX_LABELS = 1 << 20  # that are made up for one command
 
 
 def command(problem: CTC, targets: Any, input_lengths: Ints, target_lengths: Ints) -> str | None:
@@ -31,8 +31,8 @@ def _for_each_sequence(reader: Reader, name: str, batch: int, least: int) -> Int
 
 def _read(reader: Reader) -> Reading:
     (batch, others), blank = reader.numbers("batchsize", "num_class"), reader.flags["blank_label_id"]
-    if batch * max(1, *reader.listed("label_len", least=0)) > MOST_LABELS:
-        raise CommandError(f"it asks for more than {MOST_LABELS:,} labels, which is too many to make up")
+    if batch * max(1, *reader.listed("label_len", least=0)) > MAX_LABELS:
+        raise CommandError(f"it asks for more than {MAX_LABELS:,} labels, which is too many to make up")
     steps = _for_each_sequence(reader, "input_len", batch, 1)
     lengths = _for_each_sequence(reader, "label_len", batch, 0)
     targets = [(blank + 1 + index % others) % (others + 1) for index in range(sum(lengths))]

@@ -14,10 +14,10 @@ THREADS, GRADIENT_THREADS = 256, 64  # as in ctc.hip
 
 def routes(problem: CTC, context: Context) -> Iterator[Route]:
     device, (steps, batch, classes), layout = context.device, problem.log_probs.shape, scratch.Layout()
-    rows = 2 + steps * problem.backward
-    table_at = layout.reserve(4 * (3 * batch + problem.most_labels))
-    paths_at = layout.reserve(8 * rows * problem.most_states)
-    repeats_at = layout.reserve(8 * problem.most_labels * problem.backward)
+    rows = 2 + steps if problem.backward else 2
+    table_at = layout.reserve(4 * (3 * batch + problem.max_labels))
+    paths_at = layout.reserve(8 * rows * problem.max_states)
+    repeats_at = layout.reserve(8 * problem.max_labels if problem.backward else 0)
 
     def build() -> Runner:
         variant = kernels.source(__file__, "ctc.hip", T=problem.dtype, BACKWARD=problem.backward)

@@ -50,5 +50,7 @@ def routes(problem: CTC, context: Context) -> Iterator[Route]:
 
         return run
 
-    note = "a launch of ours then scales the gradient, and zeroes it past each sequence's end" * problem.backward
+    note = ""
+    if problem.backward:
+        note = "a launch of ours then scales the gradient, and zeroes it past each sequence's end"
     yield Route("miopenCTCLoss", build, layout.nbytes, note=note, needs_trial=True, tensors=problem.contiguous)

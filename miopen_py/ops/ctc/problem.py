@@ -33,13 +33,13 @@ class CTC(Problem):
         return self.log_probs.dtype
 
     @property
-    def most_labels(self) -> int:
+    def max_labels(self) -> int:
         """In the whole batch."""
         return math.prod(self.targets_shape)
 
     @property
-    def most_states(self) -> int:
-        return 2 * self.most_labels + self.log_probs.shape[1]
+    def max_states(self) -> int:
+        return 2 * self.max_labels + self.log_probs.shape[1]
 
     @property
     def contiguous(self) -> Tensors:
@@ -51,7 +51,7 @@ class CTC(Problem):
 
     @property
     def flops(self) -> int:
-        return 10 * len(self.inputs) * self.log_probs.shape[0] * self.most_states + self.outputs[0].size
+        return 10 * len(self.inputs) * self.log_probs.shape[0] * self.max_states + self.outputs[0].size
 
     def value_range(self, operand: str) -> tuple[float, float] | None:
         return (-4.0, -1.0) if operand == "log_probs" else None

@@ -68,7 +68,7 @@ class Norm(Problem):
 
     def with_own_operands(self, run: Runner, has_workspace: bool) -> Runner:
         """Fit `run(stream, *EVERY_TENSOR, workspace, eps)` to this op, which has fewer."""
-        given = [*self.names, *["workspace"] * has_workspace]
+        given = [*self.names, "workspace"] if has_workspace else [*self.names]
         places = [given.index(name) if name in given else -1 for name in (*EVERY_TENSOR, "workspace")]
         default = self.default_eps
 

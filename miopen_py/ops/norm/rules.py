@@ -6,7 +6,7 @@ from ...family import Call, Case, Rule, Versions, Witness, call_of, tensor_rules
 from . import group_norm, layer_norm, layer_norm_backward, rms_norm, rms_norm_backward
 from .problem import GroupNorm, LayerNorm
 
-FEWEST_GROUPS, MOST_CHANNELS = 32, 63  # in the batch, and in a group
+MIN_GROUPS, MAX_CHANNELS = 32, 63  # in the batch, and in a group
 
 _X, _WEIGHT = TensorDescriptor((2, 4), "float32"), TensorDescriptor((4,), "float32")
 _X16, _WEIGHT16 = TensorDescriptor((2, 4), "float16"), TensorDescriptor((4,), "float16")
@@ -29,7 +29,7 @@ def _has_no_solver(case: Case) -> bool:
     if not isinstance(problem, GroupNorm) or problem.is_empty:
         return False
     batch, channels = problem.x.shape[:2]
-    return batch * problem.groups < FEWEST_GROUPS or channels // problem.groups > MOST_CHANNELS
+    return batch * problem.groups < MIN_GROUPS or channels // problem.groups > MAX_CHANNELS
 
 
 def _has_wider_parameters(case: Case) -> bool:
@@ -120,8 +120,8 @@ RULES = [
     Rule(
         id="norm-few-groups",
         message=(
-            f"MIOpen's group norm has no solver for fewer than {FEWEST_GROUPS} groups in the batch, "
-            f"or for more than {MOST_CHANNELS} channels in a group"
+            f"MIOpen's group norm has no solver for fewer than {MIN_GROUPS} groups in the batch, "
+            f"or for more than {MAX_CHANNELS} channels in a group"
         ),
         effect="declines",
         applies=_has_no_solver,

@@ -6,13 +6,13 @@ from ...runtime import GPU, kernels
 from .problem import Pool
 
 THREADS, CAPACITY = 256, 3072  # as in bands.hip
-FEWEST_TAPS = 16
+MIN_TAPS = 16
 
 
 def route(problem: Pool, device: GPU) -> Route | None:
     """None unless the kernel suits the problem."""
     planes, inner = problem.folded
-    shaped = len(problem.axes) == 2 and inner == 1 and problem.dtype.itemsize <= 4 and problem.taps >= FEWEST_TAPS
+    shaped = len(problem.axes) == 2 and inner == 1 and problem.dtype.itemsize <= 4 and problem.taps >= MIN_TAPS
     if not (problem.backward and problem.mode == "max" and shaped):
         return None
     height, width = problem.axes

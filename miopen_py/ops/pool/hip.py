@@ -11,7 +11,7 @@ from . import bands
 from .problem import UNIT_AXIS, Axis, Pool
 
 THREADS = 256
-FEWEST_TO_REDUCE = 32  # elements in a window
+MIN_TAPS_TO_REDUCE = 32
 PARTIAL_BYTES = 16  # at most
 LONGEST_SHORT_ROW, ROWS_BYTES = 512, 32 << 10  # for pool_rows: a window, and its shared memory
 LARGEST_INT_INDEX = INT_MAX // 2  # sums of two must fit
@@ -53,7 +53,7 @@ def routes(problem: Pool, context: Context) -> Iterator[Route]:
 
 
 def _reduces(problem: Pool) -> bool:
-    return problem.taps >= FEWEST_TO_REDUCE
+    return problem.taps >= MIN_TAPS_TO_REDUCE
 
 
 def _layout(problem: Pool) -> Layout:
@@ -90,7 +90,8 @@ def _variant(problem: Pool, layout: Layout) -> kernels.Source:
         fitting = [bound for bound in bounds if bound >= longest and layout.axes[0] == UNIT_AXIS]
         return min(fitting, default=0)
 
-    maximum, widest = problem.mode == "max", [5] * (layout.width == 1)  # 25 whole packs would not fit in registers
+    maximum = problem.mode == "max"
+    widest = [5] if layout.width == 1 else []  # 25 whole packs would not fit in registers
     return kernels.source(
         __file__,
         "pool.hip",

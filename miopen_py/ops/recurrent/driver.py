@@ -11,7 +11,7 @@ FLAGS = """m mode=tanh|relu|lstm|gru l num_layer=1 H hid_h=32 r bidirection=0|1 
 IDLE_FLAGS = "a rnnalgo= f datatype= o dump_output= C verification_cache= P dropout= L seed_low= M seed_high="
 FORWARD, GRADIENTS = 1, 6  # the bits of -F
 INFERENCE, BATCH_MAJOR = 1, 3  # of -c, and of -I
-MOST_LAYERS, MOST_SEQUENCES = 256, 1 << 20  # since each gets its own descriptors, or its own length
+MAX_LAYERS, MAX_SEQUENCES = 256, 1 << 20  # since each gets its own descriptors, or its own length
 
 
 def command(problem: Recurrent, lengths: Ints | None) -> str | None:
@@ -30,8 +30,8 @@ def command(problem: Recurrent, lengths: Ints | None) -> str | None:
 
 
 def _require_few(batch: int) -> None:
-    if batch > MOST_SEQUENCES:
-        raise CommandError(f"it gives lengths to more than {MOST_SEQUENCES:,} sequences, which is too many to list")
+    if batch > MAX_SEQUENCES:
+        raise CommandError(f"it gives lengths to more than {MAX_SEQUENCES:,} sequences, which is too many to list")
 
 
 def _read_by_step(reader: Reader) -> Reading:
@@ -61,8 +61,8 @@ def _reading(
     reader: Reader, steps: int, batch: int, width_flag: str, lengths: Ints | None, batch_first: bool
 ) -> Reading:
     flags, (width, hidden, layers) = reader.flags, reader.numbers(width_flag, "hid_h", "num_layer")
-    if layers > MOST_LAYERS:
-        raise CommandError(f"{reader.shown('num_layer')} is {layers}, and {MOST_LAYERS} is the most that is read")
+    if layers > MAX_LAYERS:
+        raise CommandError(f"{reader.shown('num_layer')} is {layers}, and {MAX_LAYERS} is the most that is read")
     if not 0 <= flags["forw"] <= FORWARD | GRADIENTS:
         raise CommandError(f"{reader.shown('forw')} must be from 0 to 7, not {flags['forw']}")
     if flags["inputmode"]:
@@ -73,7 +73,9 @@ def _reading(
     network = Network(flags["mode"], *shape, bool(flags["bias"]), batch_first=batch_first, lengths=lengths)
     bits = flags["forw"] or FORWARD | (0 if flags["fwdtype"] == INFERENCE else GRADIENTS)
     forward = network.forward()
-    calls = [*[forward] * bool(bits & FORWARD), *[network.backward()] * bool(bits & GRADIENTS)]
+    calls = [forward] if bits & FORWARD else []
+    if bits & GRADIENTS:
+        calls.append(network.backward())
     return {"x": forward.packed_tensors["x"], "y": forward.packed_tensors["y"]}, calls
 
 

@@ -21,8 +21,9 @@ class _Stack:
         self._problem, self._device, layout = problem, context.device, scratch.Layout()
         size, rows, inner = problem.dtype.itemsize, problem.steps * problem.batch, problem.layers - 1
         y_bytes = rows * problem.directions * problem.hidden * size
-        self._lengths_at = layout.reserve(4 * problem.batch * problem.has_lengths)
-        self._masked_at = layout.reserve(rows * problem.width * size * (problem.backward and problem.has_lengths))
+        self._lengths_at = layout.reserve(4 * problem.batch if problem.has_lengths else 0)
+        masks_input = problem.backward and problem.has_lengths
+        self._masked_at = layout.reserve(rows * problem.width * size if masks_input else 0)
         # A layer has multiplied all its input before it writes a result, and has read all its dy before it writes dx.
         # So the layers can pass these on in one place each, but for the inputs that the gradient needs again.
         self._between_at = [layout.reserve(y_bytes) for _ in range(inner if problem.backward else min(inner, 1))]

@@ -17,7 +17,7 @@ from .products import Linear
 
 THREADS, BACKWARD_SPAN = 256, 4  # as in steps.hip
 # A team's sequences and threads. Sequences share the loads of the weights, and threads shorten the wait for them.
-FOR_MANY, FOR_FEW, FEWEST_TO_SHARE = (8, 16), (1, 32), 4
+FOR_MANY, FOR_FEW, MIN_BATCH_TO_SHARE = (8, 16), (1, 32), 4
 
 
 class Launch(NamedTuple):
@@ -41,7 +41,7 @@ def masker(problem: Recurrent, device: GPU, width: int) -> kernels.Launch:
 
 
 def _stepper(problem: Recurrent, device: GPU, backward: bool) -> kernels.Launch:
-    rows, team = FOR_MANY if problem.batch >= FEWEST_TO_SHARE else FOR_FEW
+    rows, team = FOR_MANY if problem.batch >= MIN_BATCH_TO_SHARE else FOR_FEW
     kinds = {"T": problem.dtype, "CELL": problem.cell.upper(), "BACKWARD": backward}
     sharing = {"WIDTH": lines.pack_width(problem.hidden, problem.dtype), "ROWS": rows, "TEAM": team}
     spans = ceil_div(problem.hidden, BACKWARD_SPAN if backward else 1)

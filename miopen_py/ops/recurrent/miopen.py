@@ -60,7 +60,7 @@ class _Network:
         weights, state = raw.miopenGetRNNParamsSize(handle, self._rnn, self._step, dtype), self._state.nbytes
         work, reserve = raw.miopenGetRNNTempSpaceSizes(handle, self._rnn, self._whole[0], raw.miopenRNNTraining)
         y = problem.steps * state // problem.layers
-        for_gradient = [nbytes * problem.backward for nbytes in (weights, y, state, state)]
+        for_gradient = (weights, y, state, state) if problem.backward else (0, 0, 0, 0)
         self._sizes, layout = Parts(weights, state, 4 * problem.batch, work, reserve, *for_gradient), scratch.Layout()
         self._offsets = [layout.reserve(nbytes) for nbytes in self._sizes]
         self.workspace_bytes = layout.nbytes

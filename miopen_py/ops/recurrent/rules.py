@@ -7,7 +7,7 @@ from ...family import Case, Rule, Witness
 from ...layouts import INT_MAX
 from .calls import Network
 
-MOST_ROWS = 65535
+MAX_ROWS = 65535
 RESERVED = 12  # the most values that MIOpen keeps for each hidden value of each step
 
 
@@ -45,9 +45,9 @@ RULES = [
     ),
     Rule(
         id="recurrent-many-rows",
-        message=f"MIOpen launches a group for each step of each sequence, and RDNA4 runs only {MOST_ROWS:,} of them",
+        message=f"MIOpen launches a group for each step of each sequence, and RDNA4 runs only {MAX_ROWS:,} of them",
         effect="wrong",
-        applies=lambda case: case.arch.startswith("gfx12") and case.problem.steps * case.problem.batch > MOST_ROWS,
+        applies=lambda case: case.arch.startswith("gfx12") and case.problem.steps * case.problem.batch > MAX_ROWS,
         code="overflow",
         witness=Witness(Network("tanh", 1, 70_000, 4, 4).forward(), arch="gfx1201"),
     ),

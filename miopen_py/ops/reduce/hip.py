@@ -28,7 +28,7 @@ FOR_GRADIENTS = {
     "min": Method("MINIMUM", tag="TIES"),
     "norm2": METHODS["norm2"],
 }
-MOST_RUNS = 33  # as in spread.hip
+MAX_RUNS = 33  # as in spread.hip
 
 
 def routes(problem: Reduction, context: Context) -> Iterator[Route]:
@@ -81,7 +81,7 @@ def _spread(problem: Reduction, device: GPU) -> kernels.Launch:
     width = lines.pack_width(runs[0].length, problem.dtype)
     macros = {"T": problem.dtype, "KIND": problem.kind.upper(), "WIDTH": width, "COLUMNS": not runs[0].reduced}
     strides = [0 if run.reduced else _results_in(runs[:index]) for index, run in enumerate(runs)]
-    unused = [0] * (MOST_RUNS - len(runs))
+    unused = [0] * (MAX_RUNS - len(runs))
     return kernels.bind(
         device,
         kernels.source(__file__, "spread.hip", **macros),

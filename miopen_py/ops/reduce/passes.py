@@ -13,7 +13,7 @@ from ...layouts import round_up
 from ...runtime import GPU, kernels
 from .problem import Run
 
-FEWEST_PACKS, MOST_PACKS = 16, 256  # for each thread. A longer sum in one register would lose accuracy.
+MIN_PACKS, MAX_PACKS = 16, 256  # for each thread. A longer sum in one register would lose accuracy.
 TAG_BYTES = 8
 
 
@@ -88,6 +88,6 @@ def _passes(runs: list[Run], source: DType, device: GPU) -> Iterator[Pass]:
         index = max(reduced, key=lambda index: runs[index].length)
         lengths = [run.length for run in runs]
         shape = math.prod(lengths[:index]), lengths[index], math.prod(lengths[index + 1 :])
-        shared = lines.share(shape, source, device, FEWEST_PACKS, MOST_PACKS)
+        shared = lines.share(shape, source, device, MIN_PACKS, MAX_PACKS)
         yield Pass(shared, source, runs[index].index_step)
         runs[index], source = Run(shared.splits, shared.splits > 1, 0), accumulator(source)

@@ -8,7 +8,7 @@ from ...family import Call, Rule, Witness, call_of
 from . import reduce
 from .problem import EXTREMES, INDICES
 
-MOST_AXES = 6
+MAX_RANK = 6
 
 
 def _call(kind: str, dtype: str = "float32", shape: tuple[int, ...] = (6, 4, 4), axis: object = 1) -> Call:
@@ -39,9 +39,9 @@ RULES = [
     ),
     Rule(
         id="reduce-rank",
-        message=f"MIOpen reduces tensors of at most {MOST_AXES} axes",
+        message=f"MIOpen reduces tensors of at most {MAX_RANK} axes",
         effect="declines",
-        applies=lambda case: len(case.problem.runs) > MOST_AXES,
+        applies=lambda case: len(case.problem.runs) > MAX_RANK,
         code="rank",
         witness=Witness(_call("sum", shape=(2,) * 7, axis=(0, 2, 4, 6))),
     ),
