@@ -58,8 +58,28 @@ def test_the_first_releases_tuning_file_is_obeyed_and_left_as_it_is(tmp_path, mo
     assert Path(copy).read_bytes() == original.read_bytes()
 
 
+@pytest.mark.vgpu
+def test_a_verdict_file_of_version_1_is_obeyed_and_left_as_it_is(tmp_path, monkeypatch, cold):
+    if (GPU.arch, mi.raw.binding.version()) != ("gfx942", (3, 4, 0)):
+        pytest.skip("the file was written for gfx942 and MIOpen 3.4.0")
+    original = HERE / "0.2.0-verdicts.jsonl"
+    copy = shutil.copy(original, tmp_path)
+    monkeypatch.setenv("MIOPEN_PY_VERDICT_FILE", copy)
+    right, wrong = map(json.loads, original.read_text().splitlines()[1:])
+    x, w, rows = (mi.TensorDescriptor(shape, "float32") for shape in ((2, 8, 6, 6), (8, 8, 3, 3), (4, 10)))
+
+    monkeypatch.setattr(mi.raw.binding, "build", lambda: right["miopen"])  # each verdict is for one build of MIOpen
+    plan = mi.plan(mi.conv2d, x, w, padding=1)
+    assert (plan.backend, plan.kernel) == ("miopen", right["kernel"])
+
+    monkeypatch.setattr(mi.raw.binding, "build", lambda: wrong["miopen"])
+    plan = mi.plan(mi.softmax, rows)
+    assert plan.backend == "hip" and wrong["fault"] in plan.reason
+    assert Path(copy).read_bytes() == original.read_bytes()  # a new check would have added a line
+
+
 def test_a_saved_failure_of_version_1_loads():
-    path = HERE / "failure-version-1.npz"
+    path = HERE / "0.2.0-failure.npz"
     call, (x, weight, bias, residual), backend, kernel, options, mismatch = saved.load(path)
     assert saved.is_saved(path.read_bytes()) and call.op.function is mi.conv2d
     assert call.tensors[0] == mi.TensorDescriptor((1, 2, 2, 3), "bfloat16", layout="NHWC")
