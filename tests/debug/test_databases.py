@@ -88,6 +88,12 @@ def test_a_bad_key_gets_its_line_and_cause(line, cause):
     assert len(found.entries) == 1 and errors[0][0] == 2 and cause in errors[0][1]
 
 
+@pytest.mark.parametrize("geometry", ["0x{0}-1x1-1x1", "0x0-1x{0}-1x1", "0x0-1x1-1x{0}"])
+def test_a_key_whose_geometry_does_not_fit_an_int_is_refused(geometry):
+    found, ((_, cause),) = read(f"1-1-1-1x1-1-1-1-1-{geometry.format(2**31)}-0-NCHW-FP32-F")
+    assert not found.entries and "must be below 2**31" in cause
+
+
 @pytest.mark.parametrize(
     "key", [KEY.replace("FP16", "FP8"), KEY + "_ciFP8", "4-1-1-3x3-6-1-1-2-0x0-1x1-1x1-0-NCHW-FP16-F"]
 )

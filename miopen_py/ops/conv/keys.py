@@ -16,7 +16,7 @@ from ...descriptors import TensorDescriptor
 from ...family.driver import CommandError, NoOpError
 from ...family.tensor_rules import deduced_layout
 from ...family.text import quoted
-from ...layouts import Ints, ceil_div
+from ...layouts import INT_MAX, Ints, ceil_div
 from . import shapes
 from .problem import DATA, FORWARD, WEIGHTS, Convolution
 
@@ -140,6 +140,8 @@ def checked(text: str) -> Key:
     key = _oriented(*images, *geometry, tuple(layouts.split("-")), dtypes, direction, int(groups or 1))
     if not _is_consistent(key):
         raise CommandError(f"the fields of the key {quoted(text)} do not fit together")
+    if max(*key.padding, *key.stride, *key.dilation) > INT_MAX:
+        raise CommandError(f"the padding, stride and dilation of the key {quoted(text)} must be below 2**31")
     size = _output_size(key.x[1:], key.window, key.stride, key.padding, key.dilation)
     if size != key.y[1:]:
         if tuple(max(length, 1) for length in size) == key.y[1:]:  # MIOpen rounds an empty result up
