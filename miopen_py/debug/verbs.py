@@ -1,4 +1,4 @@
-"""What `explain`, `run` and `tune` do with a log's problems, and print. Each returns whether all went well."""
+"""What `explain`, `run` and `tune` do with a log's problems, and print. The last two return whether all went well."""
 
 import dataclasses
 import functools
