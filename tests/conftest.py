@@ -1,5 +1,7 @@
 """One suite for every machine. A marker names what a test needs; `--require` makes its absence a failure."""
 
+import gc
+
 import hypothesis
 import pytest
 import support
@@ -43,6 +45,10 @@ def pytest_configure(config):
     for name in config.getoption("require"):
         if not NEEDS[name][1]():
             raise pytest.UsageError(f"this run needs {NEEDS[name][0]}")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # the frameworks' modules are millions of objects, which every collection would walk
 
 
 def pytest_runtest_setup(item):

@@ -43,7 +43,8 @@ def test_dilation_changes_nothing_but_an_argument_of_our_kernel():
 
 @pytest.mark.vgpu
 def test_the_workspace_is_the_chosen_solvers_and_miopen_does_not_warn(capfd, cold):
-    plan = plan_conv((1, 512, 1, 3006), (512, 512, 1, 7), "bfloat16", padding=(0, 9), dilation=(1, 3))
+    with mi.options(cross_check=False):  # which is slow at this size
+        plan = plan_conv((1, 512, 1, 3006), (512, 512, 1, 7), "bfloat16", padding=(0, 9), dilation=(1, 3))
     assert (plan.kernel, plan.workspace_bytes) == ("GemmFwdRest", 512 * 7 * 3006 * 2)
     assert "IsEnoughWorkspace" not in capfd.readouterr().err
 

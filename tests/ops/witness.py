@@ -7,6 +7,7 @@ import json
 import sys
 import warnings
 
+import ml_dtypes  # noqa: F401  (it is slow to import, so each child should not have to)
 import numpy as np
 
 import miopen_py as mi

@@ -114,6 +114,7 @@ def test_destroyed_stream_and_unloaded_module_are_refused():
 def test_launch_limits(grid, block, valid):
     with control.skipping_kernels():
         found = launch(kernel("bounded"), grid=grid, block=block)
+        ok("hipDeviceSynchronize")  # or else a launch that is held would run after this block
     assert found == ("hipSuccess" if valid else "hipErrorInvalidConfiguration")
 
 
