@@ -48,7 +48,7 @@ def pytest_configure(config):
 
 
 def pytest_collection_finish():
-    gc.freeze()  # the frameworks' modules are millions of objects, which every collection would walk
+    gc.freeze()  # the frameworks' modules hold many objects, which every collection would walk
 
 
 def pytest_runtest_setup(item):

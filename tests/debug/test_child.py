@@ -9,6 +9,7 @@ import sys
 import jobs
 import pytest
 from samples import HELPERS
+from support import environment_with
 
 from miopen_py import system
 from miopen_py.debug import check, child
@@ -38,7 +39,7 @@ def test_a_failure_costs_one_job_and_a_new_child_does_the_rest():
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
 def test_a_child_that_hangs_in_native_code_ends_with_its_parent(ending):
     code = "import jobs; from miopen_py.debug import child; list(child.each(jobs.work, ['spin']))"
-    environment = {**os.environ, "PYTHONPATH": os.pathsep.join([HELPERS, *sys.path])}
+    environment = environment_with(PYTHONPATH=HELPERS)
     parent = subprocess.Popen([sys.executable, "-c", code], env=environment, stderr=subprocess.PIPE)
     assert parent.stderr.readline() == b"waiting\n"
     parent.send_signal(ending)

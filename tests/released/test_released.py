@@ -42,29 +42,37 @@ def tuned_problems():
     ]
 
 
-@pytest.mark.vgpu
-def test_the_first_releases_tuning_file_is_obeyed_and_left_as_it_is(tmp_path, monkeypatch, cold):
+@pytest.fixture
+def use_copy(tmp_path, monkeypatch, cold):
+    """Points a variable at a copy of a released file, and gives the copy's path."""
     if (GPU.arch, mi.raw.binding.version()) != ("gfx942", (3, 4, 0)):
         pytest.skip("the file was written for gfx942 and MIOpen 3.4.0")
+
+    def use(variable, original):
+        copy = shutil.copy(original, tmp_path)
+        monkeypatch.setenv(variable, copy)
+        return Path(copy)
+
+    return use
+
+
+@pytest.mark.vgpu
+def test_the_first_releases_tuning_file_is_obeyed_and_left_as_it_is(use_copy):
     original = HERE / "0.1.0-tuning.jsonl"
-    copy = shutil.copy(original, tmp_path)
-    monkeypatch.setenv("MIOPEN_PY_TUNING_FILE", copy)
+    copy = use_copy("MIOPEN_PY_TUNING_FILE", original)
     entries = map(json.loads, original.read_text().splitlines()[1:])
     for (op, arguments, keywords, options), entry in zip(tuned_problems(), entries, strict=True):
         with mi.options(**options):
             plan = mi.plan(op, *arguments, **keywords)
         assert (plan.backend, plan.kernel) == (entry["backend"], entry["kernel"])
         assert "tuning file" in plan.reason
-    assert Path(copy).read_bytes() == original.read_bytes()
+    assert copy.read_bytes() == original.read_bytes()
 
 
 @pytest.mark.vgpu
-def test_a_verdict_file_of_version_1_is_obeyed_and_left_as_it_is(tmp_path, monkeypatch, cold):
-    if (GPU.arch, mi.raw.binding.version()) != ("gfx942", (3, 4, 0)):
-        pytest.skip("the file was written for gfx942 and MIOpen 3.4.0")
+def test_a_verdict_file_of_version_1_is_obeyed_and_left_as_it_is(use_copy, monkeypatch):
     original = HERE / "0.2.0-verdicts.jsonl"
-    copy = shutil.copy(original, tmp_path)
-    monkeypatch.setenv("MIOPEN_PY_VERDICT_FILE", copy)
+    copy = use_copy("MIOPEN_PY_VERDICT_FILE", original)
     right, wrong = map(json.loads, original.read_text().splitlines()[1:])
     x, w, rows = (mi.TensorDescriptor(shape, "float32") for shape in ((2, 8, 6, 6), (8, 8, 3, 3), (4, 10)))
 
@@ -75,7 +83,7 @@ def test_a_verdict_file_of_version_1_is_obeyed_and_left_as_it_is(tmp_path, monke
     monkeypatch.setattr(mi.raw.binding, "build", lambda: wrong["miopen"])
     plan = mi.plan(mi.softmax, rows)
     assert plan.backend == "hip" and wrong["fault"] in plan.reason
-    assert Path(copy).read_bytes() == original.read_bytes()  # a new check would have added a line
+    assert copy.read_bytes() == original.read_bytes()  # a new check would have added a line
 
 
 def test_a_saved_failure_of_version_1_loads():

@@ -121,12 +121,18 @@ def lift(id, set_attribute=setattr):
     set_attribute(module, "RULES", [rule for rule in module.RULES if rule.id != id])
 
 
+def environment_with(**variables):
+    """For a new process. A variable that is None is unset, and a PYTHONPATH goes before this process's own."""
+    environment = {name: str(value) for name, value in {**os.environ, **variables}.items() if value is not None}
+    if variables.get("PYTHONPATH") and "PYTHONPATH" in os.environ:  # which may be how this package is found
+        environment["PYTHONPATH"] += os.pathsep + os.environ["PYTHONPATH"]
+    return environment
+
+
 def python(*arguments, code=None, env=None, check=True, **keywords):
     """Run Python in a new process on the same kind of machine: through `vgpu`, if this one is."""
     command = [*[VGPU] * VIRTUAL, sys.executable, *(["-c", textwrap.dedent(code)] if code else []), *arguments]
-    environment = {name: str(value) for name, value in {**os.environ, **(env or {})}.items() if value is not None}
-    if env and env.get("PYTHONPATH") and "PYTHONPATH" in os.environ:  # which may be how this package is found
-        environment["PYTHONPATH"] += os.pathsep + os.environ["PYTHONPATH"]
+    environment = environment_with(**(env or {}))
     done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=600, **keywords)
     assert not check or done.returncode == 0, done.stdout + done.stderr
     return done
