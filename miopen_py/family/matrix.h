@@ -2,9 +2,9 @@
 //
 // Each GPU says which part of an operand a lane holds: RUN values of k, which are neighbours unless LDMATRIX loads
 // them, on each of LINES evenly spaced lines. It also says where a lane's SUMS results belong, NEIGHBOURS of them side
-// by side, and how to multiply. Macro: TF32, whether float32 may lose bits.
+// by side, and how to multiply. Macros: T, the operands' type; TF32, whether float32 may lose bits.
 #pragma once
-#include "conv.h"
+#include "common.h"
 
 #if defined(__gfx940__) || defined(__gfx941__) || defined(__gfx942__) || defined(__gfx950__)
 #define CDNA 3
@@ -36,7 +36,7 @@ template <class E> struct Plain {
   static DEVICE int row(int sum) { return first_line(A) + sum / 4 * 8; }
   static DEVICE int column(int sum) { return first_line(B) + sum % 4 * 4; }
 
-  static DEVICE void multiply(Operand<E, 4, SUMS / 4> a, Operand<E, 4, 4> b, Total (&c)[SUMS]) {
+  static DEVICE void multiply(Operand<E, 4, SUMS / 4> a, Operand<E, 4, 4> b, Wide<E> (&c)[SUMS]) {
     UNROLL for (int k = 0; k < RUN; k++)
       UNROLL for (int i = 0; i < SUMS; i++) c[i] += a.pieces[i / 4][0][k] * b.pieces[i % 4][0][k];
   }
@@ -66,7 +66,7 @@ template <int RUN_, int DEPTH_> struct OneLine {
 template <class E> struct Cores : OneLine<16 / sizeof(E), 64 / sizeof(E)> {
   static DEVICE int row(int sum) { return lane() / 16 * 4 + sum; }
 
-  template <class O> static DEVICE void multiply(const O& a, const O& b, Total (&c)[SUMS]) {
+  template <class O> static DEVICE void multiply(const O& a, const O& b, Wide<E> (&c)[SUMS]) {
     Vector<Wide<E>, 4> d = {c[0], c[1], c[2], c[3]};
 #define MFMA(name, ...) \
   UNROLL for (int i = 0; i < 16 / sizeof(__VA_ARGS__); i++) \
@@ -104,7 +104,7 @@ constexpr int WMMA_RUN = 8;
 template <class E> struct Cores : OneLine<WMMA_RUN, 16> {
   static DEVICE int row(int sum) { return WMMA_RUN == 16 ? 2 * sum + lane() / 16 : lane() / 16 * 8 + sum; }
 
-  template <class O> static DEVICE void multiply(const O& a, const O& b, Total (&c)[SUMS]) {
+  template <class O> static DEVICE void multiply(const O& a, const O& b, Wide<E> (&c)[SUMS]) {
     typedef Vector<_Float16, WMMA_RUN> Halves;
     typedef Vector<short, WMMA_RUN> Shorts;
     typedef Vector<int, WMMA_RUN / 4> Bytes;
