@@ -16,6 +16,7 @@
 
 enum Side { A, B };  // A's lines are the rows of the result, and B's its columns
 
+typedef Wide<T> Total;
 constexpr int SUMS = 256 / WAVE;
 
 DEVICE u32 lane() { return threadIdx.x % WAVE; }
@@ -36,7 +37,7 @@ template <class E> struct Plain {
   static DEVICE int row(int sum) { return first_line(A) + sum / 4 * 8; }
   static DEVICE int column(int sum) { return first_line(B) + sum % 4 * 4; }
 
-  static DEVICE void multiply(Operand<E, 4, SUMS / 4> a, Operand<E, 4, 4> b, Wide<E> (&c)[SUMS]) {
+  static DEVICE void multiply(Operand<E, 4, SUMS / 4> a, Operand<E, 4, 4> b, Total (&c)[SUMS]) {
     UNROLL for (int k = 0; k < RUN; k++)
       UNROLL for (int i = 0; i < SUMS; i++) c[i] += a.pieces[i / 4][0][k] * b.pieces[i % 4][0][k];
   }
@@ -66,7 +67,7 @@ template <int RUN_, int DEPTH_> struct OneLine {
 template <class E> struct Cores : OneLine<16 / sizeof(E), 64 / sizeof(E)> {
   static DEVICE int row(int sum) { return lane() / 16 * 4 + sum; }
 
-  template <class O> static DEVICE void multiply(const O& a, const O& b, Wide<E> (&c)[SUMS]) {
+  template <class O> static DEVICE void multiply(const O& a, const O& b, Total (&c)[SUMS]) {
     Vector<Wide<E>, 4> d = {c[0], c[1], c[2], c[3]};
 #define MFMA(name, ...) \
   UNROLL for (int i = 0; i < 16 / sizeof(__VA_ARGS__); i++) \
@@ -104,7 +105,7 @@ constexpr int WMMA_RUN = 8;
 template <class E> struct Cores : OneLine<WMMA_RUN, 16> {
   static DEVICE int row(int sum) { return WMMA_RUN == 16 ? 2 * sum + lane() / 16 : lane() / 16 * 8 + sum; }
 
-  template <class O> static DEVICE void multiply(const O& a, const O& b, Wide<E> (&c)[SUMS]) {
+  template <class O> static DEVICE void multiply(const O& a, const O& b, Total (&c)[SUMS]) {
     typedef Vector<_Float16, WMMA_RUN> Halves;
     typedef Vector<short, WMMA_RUN> Shorts;
     typedef Vector<int, WMMA_RUN / 4> Bytes;
