@@ -68,7 +68,7 @@ def _probe(folder: Path) -> None:
     path = folder / f".probe-{os.urandom(8).hex()}"  # on Windows, `tempfile` tries without end in a forbidden folder
     try:
         with path.open("xb", buffering=0) as probe:
-            system.try_database_lock(probe)
+            system.try_lock(probe, exclusive=True)
             probe.write(bytes(4096))
             os.fsync(probe.fileno())
     finally:

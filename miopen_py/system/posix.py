@@ -131,6 +131,10 @@ def user_cache_folder() -> str:
     return os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
 
 
+def user_id() -> str:
+    return str(os.getuid())
+
+
 def is_private(file: BinaryIO) -> bool:
     """Whether only this user and the administrator could have written it."""
     status = os.fstat(file.fileno())
@@ -149,9 +153,12 @@ def locked(file: BinaryIO, exclusive: bool) -> Iterator[None]:
     yield
 
 
-def try_database_lock(file: BinaryIO) -> None:
-    """Take the kind of lock that MIOpen's databases take, until the file is closed. Raises OSError if there is none."""
-    fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+def try_lock(file: BinaryIO, exclusive: bool) -> None:
+    """Take the kind of lock that MIOpen's databases take, or raise OSError.
+
+    It lasts until this process ends, or closes any descriptor of the file. No child inherits it.
+    """
+    fcntl.lockf(file, (fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH) | fcntl.LOCK_NB)
 
 
 def is_broken_pipe(error: BaseException) -> bool:

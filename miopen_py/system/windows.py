@@ -183,6 +183,10 @@ def user_cache_folder() -> str:
     return os.environ.get("LOCALAPPDATA") or os.path.expanduser(r"~\AppData\Local")
 
 
+def user_id() -> str:
+    return os.environ.get("USERNAME", "")
+
+
 def is_private(file: BinaryIO) -> bool:
     """Only its owner is checked. Who else may write it comes from its folder."""
     user = (c_void_p * 16)()  # a TOKEN_USER, which starts with the address of the user's SID
@@ -220,9 +224,9 @@ def locked(file: BinaryIO, exclusive: bool) -> Iterator[None]:
             _unlock(handle, 0, 1, 0, position)
 
 
-def try_database_lock(file: BinaryIO) -> None:
-    position = byref(_Position(offset=_LOCKED_BYTE))
-    _require(_lock(msvcrt.get_osfhandle(file.fileno()), _EXCLUSIVE | _NO_WAITING, 0, 1, 0, position))
+def try_lock(file: BinaryIO, exclusive: bool) -> None:
+    handle, position = msvcrt.get_osfhandle(file.fileno()), byref(_Position(offset=_LOCKED_BYTE))
+    _require(_lock(handle, (_EXCLUSIVE if exclusive else 0) | _NO_WAITING, 0, 1, 0, position))
 
 
 def is_broken_pipe(error: BaseException) -> bool:

@@ -43,7 +43,7 @@ def test_a_lock_stops_another_lock_but_no_reader(windows, tmp_path):
         with open("shared", "r+b") as file:
             answer(file.read().decode())
             try:
-                system.try_database_lock(file)
+                system.try_lock(file, exclusive=True)
             except OSError:
                 answer("refused")
     """
