@@ -10,9 +10,9 @@ from ..errors import DeviceError, DTypeError, LibraryNotFoundError
 from ..raw.binding import could_be_object, object_address
 from ..raw.loader import mapped
 from . import amd, nvidia
-from .device import CPU, GPU, LEGACY_STREAM, PER_THREAD_STREAM, Device
+from .device import CPU, GPU, LEGACY_STREAM, PER_THREAD_STREAM, CompileError, Device
 
-__all__ = ["CPU", "GPU", "LEGACY_STREAM", "Device", "as_device", "as_stream", "gpu", "survey"]
+__all__ = ["CPU", "GPU", "LEGACY_STREAM", "CompileError", "Device", "as_device", "as_stream", "gpu", "survey"]
 
 
 class Survey(NamedTuple):

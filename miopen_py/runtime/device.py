@@ -70,6 +70,10 @@ class Kernel(NamedTuple):
         return buffer, base, ffi.new(_ADDRESSES, list(range(first, first + 8 * len(self.codes) + 1, 8)))
 
 
+class CompileError(DeviceError):
+    """The compiler refused one variant of one of our kernels. Another kernel may still run the problem."""
+
+
 def forked() -> DeviceError:
     return DeviceError(
         "this process was forked after its parent had used the GPU, and the driver cannot be inherited",
@@ -303,7 +307,8 @@ def run_compiler(
         status, *results = getattr(rtc, prefix + name)(*arguments)
         if status:
             log = fetch("ProgramLog").rstrip(b"\0").decode(errors="replace") if name == "CompileProgram" else ""
-            raise DeviceError(f"{prefix}{name} failed with {status.name}\n{log}".strip())
+            kind = OutOfMemoryError if status.name.endswith("OUT_OF_MEMORY") else CompileError
+            raise kind(f"{prefix}{name} failed with {status.name}\n{log}".strip())
         return results[0] if results else None
 
     def fetch(what: str) -> bytes:

@@ -15,13 +15,14 @@ from typing import Any, NamedTuple, cast
 
 from ..layouts import ceil_div
 from . import files, structs
-from .device import GPU, Kernel
+from .device import GPU, CompileError, Kernel
 from .device import Launch as Launch
 
 ALIGNMENT = 16  # what a kernel may assume of every pointer
 HEADER_FOLDERS = [Path(__file__).parents[1] / name for name in ("runtime", "family")]
 CACHE_FORMAT = 1
 CACHE_BYTES = 256 << 20
+MAX_FAILURES = 2  # the first failure to compile a variant may be temporary; after the second, nobody tries again
 GRID_WIDTH = 1 << 21  # AMD counts a grid's threads in 32 bits on each axis, so long grids fold; see block_id()
 
 
@@ -105,11 +106,19 @@ def _prune(folder: Path) -> None:
 
 
 _loading = threading.RLock()
+_failures: dict[tuple[GPU, Source], list[str]] = {}  # the compiler's messages
 
 
 @functools.cache  # bounded by the number of variants, since shapes are arguments
 def _module(device: GPU, variant: Source) -> tuple[Any, bytes]:
-    code = _code(device, variant)
+    failures = _failures.setdefault((device, variant), [])
+    if len(failures) >= MAX_FAILURES:
+        raise CompileError(failures[-1])
+    try:
+        code = _code(device, variant)
+    except CompileError as error:
+        failures.append(error.rule)
+        raise
     return device.call("ModuleLoadData", code), code  # HIP may read the image later, so it is kept
 
 
