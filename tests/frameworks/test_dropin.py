@@ -3,13 +3,14 @@
 import pytest
 import torch
 import torch.nn.functional as F
-from dropin_model import OTHERS, assert_convolved, images, network, step
-from dropins import DEVICES, compare, left, ran, tensor
+from dropin_model import CONVOLUTIONS, OTHERS, assert_convolved, images, network, step
+from dropins import DEVICES, compare, left, ran, tensor, with_gradients
 
 import miopen_py as mi
 import miopen_py.torch as mt
 from miopen_py.engine import cache, choose
-from miopen_py.torch.dropin import OVERRIDES, replay
+from miopen_py.family import Context
+from miopen_py.torch.dropin import OVERRIDES, replay, running
 
 pytestmark = pytest.mark.once
 
@@ -150,6 +151,35 @@ def test_pytorchs_determinism_turns_on_ours(monkeypatch, cold):
                 F.layer_norm(images("cpu"), [6])
 
     assert seen == [False, True]
+
+
+@pytest.mark.gpu
+def test_while_the_program_has_the_library_off_miopen_is_not_even_asked(monkeypatch, cold):
+    monkeypatch.setattr(Context, "handle", property(lambda _: pytest.fail("MIOpen was asked")))
+
+    def program():
+        x, layer = tensor((3, 2, 4), dtype=torch.float32), torch.nn.GRU(4, 4)
+        with torch.backends.cudnn.flags(enabled=False):
+            results = step(network("cpu"), "cpu")
+            loss = F.ctc_loss(layer(x)[0].log_softmax(2), torch.tensor([[1], [2]]), [3, 3], [1, 1])
+        return results, with_gradients(loss, [x])
+
+    drop_in = compare(program, "cpu", ops="default")
+
+    assert {*CONVOLUTIONS, *OTHERS, "gru_backward", "ctc_loss_backward"} <= ran(drop_in).keys()
+    assert {(row.backend, row.reason) for row in drop_in._counts()} == {("hip", running.LIBRARY_IS_OFF)}
+
+
+@pytest.mark.amd
+@pytest.mark.parametrize(("named", "backends"), [(None, {"miopen", "hip"}), ("miopen", {"miopen"})])
+def test_a_warm_call_follows_that_switch_unless_a_backend_is_named(named, backends):
+    x, weight = images("cpu"), tensor((8, 4, 3, 3), dtype=torch.float32)
+    with mi.options(backend=named), mt.enable(devices=["cpu"]) as drop_in:
+        for enabled in (True, True, False):
+            with torch.backends.cudnn.flags(enabled=enabled):
+                F.conv2d(x, weight)
+
+    assert ran(drop_in) == {"conv": backends}
 
 
 @pytest.mark.parametrize(

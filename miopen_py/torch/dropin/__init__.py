@@ -79,7 +79,7 @@ def enable(*, ops: Iterable[str] | None = None, devices: Iterable[str] = ("cuda"
     """
     named = _names("ops", "default" if ops is None else ops, [*GROUPS, *OPS])
     drop_in = DropIn([op for name in named for op in GROUPS.get(name, [name])], _names("devices", devices, DEVICE_KEYS))
-    running.observer.default_backend = str(Options().resolved().backend)  # only now, since it takes microseconds
+    running.default_backend = str(Options().resolved().backend)  # only now, since it takes microseconds
     if reason := internals.why_unusable(override.operator for override in OVERRIDES):
         warn(f"the drop-in stays off, and PyTorch runs every op. {reason}")
         return drop_in

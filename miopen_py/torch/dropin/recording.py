@@ -61,6 +61,7 @@ class Node(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, record: Record, current: Options, channels_last: bool, *tensors: Any) -> Any:
         ctx.record, ctx.options = record, options.for_any_thread(current)
+        ctx.completed = running.completed(ctx.options)  # if the library is off for this call, so it is for its gradient
         ctx.save_for_backward(*equivalents.to_save(record, tensors))
         return _computed(record, current, channels_last, tensors)
 
@@ -71,7 +72,7 @@ class Node(torch.autograd.Function):
             if torch.is_grad_enabled():
                 raise errors.UnsupportedError("the gradient itself needs a derivative")
             require_floats(record.op.name, *dys)
-            with running.observed(ctx.options):
+            with running.observed(ctx.completed):
                 return None, None, None, *record.gradients(tensors, wanted, dys, running.apply_directly, XP)
         except errors.Error as error:
             running.leave(f"{record.op.name}_backward", error)

@@ -43,7 +43,7 @@ cache.on_stale.append(lambda: setattr(_thread, "calls", cache.Cache()))
 def run(function: Callable[..., Any], arguments: Sequence[Any], options: Options) -> Any:
     """Run an override's function, or the plans that it ran for a call like this one."""
     shapes = arguments[0].shape, getattr(arguments[1], "shape", None)
-    key = function, options, running.observer.default_backend, internals.flags(), shapes
+    key = function, options, running.default_backend, internals.flags(), shapes
     is_known = False
     for takes, replay in _thread.calls.get(key) or ():
         if is_known := takes(arguments):

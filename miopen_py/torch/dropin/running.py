@@ -3,7 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -11,34 +11,46 @@ from ... import errors, settings
 from ...errors import UnsupportedError
 from ...runtime import GPU, Device
 from ...settings import Options
-from ..arguments import FLOATS, wants_determinism
-from . import tally
+from ..arguments import FLOATS
+from . import internals, tally
 
 Apply = Callable[..., Any]  # apply(op, *arguments, **keywords) runs one of our ops
 
+LIBRARY_IS_OFF = "the program has set torch.backends.cudnn.enabled = False, so MIOpen is not used"
 
-class _Observer:
-    """A `settings.Observer`, which also keeps the backend that `enable` read from the environment."""
+default_backend = "auto"  # as `enable` read it from the environment
 
-    counter_for = staticmethod(tally.counter_for)
-    default_backend = "auto"
+
+class _Observer(NamedTuple):
+    """A `settings.Observer`."""
+
+    reason: str = ""  # to report in place of the engine's
+
+    def counter_for(self, op: str, backend: str, kernel: str, reason: str) -> Callable[[], None]:
+        return tally.counter_for(op, backend, kernel, self.reason or reason)
 
     def before_planning(self, device: Device | None) -> None:
         if isinstance(device, GPU) and torch.cuda.is_current_stream_capturing():  # planning waits for the stream
             raise UnsupportedError("this thread first met the problem while a graph was being captured")
 
 
-observer = _Observer()
-
-
-def observed(options: Options) -> contextlib.AbstractContextManager[None]:
-    return settings.using(_completed(options, observer.default_backend, wants_determinism()))
+def completed(options: Options) -> Options:
+    """With what PyTorch's own switches now ask for."""
+    return _completed(options, default_backend, internals.flags())
 
 
 @functools.lru_cache(maxsize=8)
-def _completed(options: Options, default_backend: str, deterministic: bool) -> Options:
-    backend, deterministic = options.backend or default_backend, options.deterministic or deterministic
+def _completed(options: Options, default_backend: str, flags: tuple[bool, ...]) -> Options:
+    has_library, *wants_determinism = flags
+    backend, observer = options.backend or default_backend, options.observer or _Observer()
+    if backend == "auto" and not has_library:
+        backend, observer = "hip", _Observer(LIBRARY_IS_OFF)
+    deterministic = options.deterministic or any(wants_determinism)
     return options._replace(observer=observer, backend=backend, deterministic=deterministic)
+
+
+def observed(options: Options) -> contextlib.AbstractContextManager[None]:
+    return settings.using(completed(options))
 
 
 def apply_directly(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
