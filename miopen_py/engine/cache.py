@@ -5,12 +5,23 @@ import threading
 from collections.abc import Callable, Hashable
 from typing import Any, Generic, TypeVar
 
+from .. import system
 from ..runtime import handle
 
 Value = TypeVar("Value")
 
 MAX_ENTRIES = 4096
 SAMPLE_SIZE = 3
+
+_changing = threading.RLock()  # held to change any cache; a look-up needs no lock
+
+
+def _unlock_in_child() -> None:
+    global _changing
+    _changing = threading.RLock()
+
+
+system.after_fork(_unlock_in_child)
 
 
 class _Entry(Generic[Value]):
@@ -48,15 +59,20 @@ class Cache(Generic[Value]):
         return entry.value
 
     def add(self, key: Hashable, value: Value) -> None:
-        while len(self._keys) >= MAX_ENTRIES:
-            self._evict()
-        self._keys.append(key)
-        self._entries[key] = _Entry(value, self._clock)
-        self._clock += 1
+        with _changing:
+            while len(self._keys) >= MAX_ENTRIES:
+                self._evict()
+            self._keys.append(key)
+            self._entries[key] = _Entry(value, self._clock)
+            self._clock += 1
 
     def remove_where(self, is_stale: Callable[[Any], bool]) -> None:
-        self._entries = {key: entry for key, entry in self._entries.items() if not is_stale(key)}
-        self._keys = list(self._entries)
+        with _changing:
+            self._entries = {key: entry for key, entry in self._entries.items() if not is_stale(key)}
+            self._keys = list(self._entries)
+
+    def clear(self) -> None:
+        self.remove_where(lambda key: True)
 
     def _evict(self) -> None:
         def last_use(place: int) -> int:
@@ -66,6 +82,9 @@ class Cache(Generic[Value]):
         oldest = min(self._random.choices(range(len(self._keys)), k=SAMPLE_SIZE), key=last_use)
         self._keys[oldest], self._keys[-1] = self._keys[-1], self._keys[oldest]
         self._entries.pop(self._keys.pop(), None)
+
+
+choices: Cache[Any] = Cache()  # by problem
 
 
 class _Thread(threading.local):
@@ -88,5 +107,6 @@ def forget_launchers() -> None:
 def forget() -> None:
     """Empty this thread's caches, and MIOpen's with them."""
     thread.choices = Cache()
+    choices.clear()
     forget_launchers()
     handle.forget()

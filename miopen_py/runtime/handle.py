@@ -91,6 +91,7 @@ class _Thread(threading.local):
 
 
 _thread = _Thread()
+_locks: dict[GPU, contextlib.AbstractContextManager[object]] = {}
 
 
 def _amd(device: object) -> GPU:
@@ -114,6 +115,11 @@ def _destroy(device: GPU, native: Any) -> None:
             _call(device, "miopenSetStream", native, ffi.NULL)
             _call(device, "miopenDestroy", native)
             device.clear_error()
+
+
+def lock_of(device: GPU) -> contextlib.AbstractContextManager[object]:
+    """Hold it to plan on this GPU, or to use the ops' handles for it. They have no locks of their own."""
+    return _locks.setdefault(device, threading.RLock())
 
 
 def for_new_problem(device: GPU) -> Handle:

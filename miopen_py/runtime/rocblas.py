@@ -1,18 +1,50 @@
-"""Which GPUs rocBLAS can serve. It reads its GEMM kernels from Tensile's files, and aborts the process without them."""
+"""What we must know of rocBLAS, which some of MIOpen's kernels call.
+
+It reads its GEMM kernels from Tensile's files, and aborts the process without them. And before ROCm 7.1 each handle has
+one workspace, which work on two streams would overwrite.
+"""
 
 import functools
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from .. import system
 from ..errors import LibraryNotFoundError
-from ..raw import loader
+from ..raw import binding, loader
+from . import memory
+from .device import GPU
 
 # Where rocBLAS looks, from its own folder. Releases differ in which of these they try.
 FOLDERS = ("rocblas/library", "library", "../rocblas/library", "../Tensile/library", "../../Tensile/library")
 # The file that lists a target's kernels. One with no target in its name lists those of every target in the build.
 INDEX = re.compile(r"TensileLibrary(?:_lazy)?(?:_(gfx[\w-]+))?\.")
+FIRST_WITH_ORDERED_WORKSPACE = (3, 5, 1)  # the MIOpen of ROCm 7.1
+
+
+@functools.cache
+def _workspace(device: GPU) -> memory.Memory:
+    """It stands for the workspaces of all the ops' handles."""
+    block = memory.Memory()
+    block.uses = {}
+    return block
+
+
+def in_turn(run: Callable[..., None], device: GPU) -> Callable[..., None]:
+    """Wrap a runner that calls rocBLAS, so that its work waits for such work on other streams."""
+    if binding.version() >= FIRST_WITH_ORDERED_WORKSPACE:
+        return run
+    workspace = _workspace(device)
+
+    def ordered(stream: int, *arguments: Any) -> None:
+        if not stream and workspace.uses is None:
+            return run(stream, *arguments)
+        with memory.using(device, stream, written=[workspace]):
+            run(stream, *arguments)
+
+    return ordered
 
 
 @functools.cache
