@@ -1,9 +1,11 @@
 """Print MIOpen's declarations in the form that cffi reads: names, types and values only.
 
-    python include/generate.py /opt/rocm/include/miopen/miopen.h > include/miopen.h
+    python include/generate.py 3.5.1/miopen.h /opt/rocm/include/miopen/miopen.h > include/miopen.h
 
-Needs a C preprocessor (`cpp`). The beta API is included. Afterwards, add the new functions to releases.txt, set
-`DECLARED` and `RENUMBERED` in miopen_py/raw/binding.py, install the package again, and run stubs.py.
+Give the oldest header first. A later header replaces what it declares again, and what it has dropped is kept: 3.5.1 is
+the last with the graph API. Needs a C preprocessor (`cpp`). The beta API is included. Afterwards, add the new functions
+to releases.txt, set `DECLARED` and `RENUMBERED` in miopen_py/raw/binding.py, install the package again, and run
+stubs.py.
 """
 
 import re
@@ -54,8 +56,14 @@ def with_values(enum: str, name: str, ffi: FFI) -> str:
     return "\n".join([*lines, f"}} {name};"])
 
 
-def generate(header: str) -> str:
-    items = [PRELUDE, *declarations(as_c(preprocess(header)))]
+def declared_name(declaration: str) -> str:
+    """The name of a function pointer's type, of a function, or of another type."""
+    return next(filter(None, re.search(r"\(\*(\w+)\)|(\w+)\(|(\w+);$", declaration).groups()))
+
+
+def generate(headers: list[str]) -> str:
+    newest = {declared_name(item): item for header in headers for item in declarations(as_c(preprocess(header)))}
+    items = [PRELUDE, *newest.values()]
     ffi = FFI()
     ffi.cdef("\n".join(items))
     for index, item in enumerate(items):
@@ -65,4 +73,4 @@ def generate(header: str) -> str:
 
 
 if __name__ == "__main__":
-    sys.stdout.write(generate(Path(sys.argv[1]).read_text(encoding="utf-8")))
+    sys.stdout.write(generate([Path(path).read_text(encoding="utf-8") for path in sys.argv[1:]]))

@@ -165,6 +165,7 @@ typedef enum {
     MIOPEN_CONVOLUTION_ATTRIB_FP16_ALT_IMPL = 0,
     MIOPEN_CONVOLUTION_ATTRIB_DETERMINISTIC = 1,
     MIOPEN_CONVOLUTION_ATTRIB_FP8_ROUNDING_MODE = 2,
+    MIOPEN_CONVOLUTION_ATTRIB_MATH_TYPE = 3,
 } miopenConvolutionAttrib_t;
 typedef enum {
     miopenConvolutionFindModeNormal = 1,
@@ -977,3 +978,11 @@ typedef enum {
 } miopenTuningPolicy_t;
 miopenStatus_t miopenSetTuningPolicy(miopenHandle_t handle, miopenTuningPolicy_t newValue);
 miopenStatus_t miopenGetTuningPolicy(miopenHandle_t handle, miopenTuningPolicy_t* value);
+typedef enum {
+    miopenMathDefault = 0,
+    miopenMathPedantic = 1,
+} miopenMathType_t;
+miopenStatus_t miopenBatchNormalizationForwardTraining_V3(miopenHandle_t handle, miopenBatchNormMode_t bn_mode, void* alpha, void* beta, const miopenTensorDescriptor_t xDesc, const void* x, const miopenTensorDescriptor_t yDesc, void* y, const miopenTensorDescriptor_t scaleDesc, const miopenTensorDescriptor_t biasVarDesc, const miopenTensorDescriptor_t savedMeanDesc, const miopenTensorDescriptor_t savedVarDesc, void* bnScale, void* bnBias, double expAvgFactor, const void* prevResultRunningMean, const void* prevResultRunningVariance, void* nextResultRunningMean, void* nextResultRunningVariance, double epsilon, void* resultSaveMean, void* resultSaveInvVariance);
+miopenStatus_t miopenBatchNormForwardTrainingActivation_V2(miopenHandle_t handle, miopenBatchNormMode_t bn_mode, void* alpha, void* beta, const miopenTensorDescriptor_t xDesc, const void* x, const miopenTensorDescriptor_t yDesc, void* y, const miopenTensorDescriptor_t scaleDesc, const miopenTensorDescriptor_t biasVarDesc, const miopenTensorDescriptor_t savedMeanDesc, const miopenTensorDescriptor_t savedVarDesc, void* bnScale, void* bnBias, double expAvgFactor, const void* prevResultRunningMean, const void* prevResultRunningVariance, void* nextResultRunningMean, void* nextResultRunningVariance, double epsilon, void* resultSaveMean, void* resultSaveInvVariance, const miopenActivationDescriptor_t activDesc);
+miopenStatus_t miopenBatchNormalizationForwardInferenceInvVariance(miopenHandle_t handle, miopenBatchNormMode_t bn_mode, void* alpha, void* beta, const miopenTensorDescriptor_t xDesc, const void* x, const miopenTensorDescriptor_t yDesc, void* y, const miopenTensorDescriptor_t scaleDesc, const miopenTensorDescriptor_t biasDesc, const miopenTensorDescriptor_t estMeanDesc, const miopenTensorDescriptor_t estInvVarianceDesc, void* bnScale, void* bnBias, void* estimatedMean, void* estimatedInvVariance);
+miopenStatus_t miopenBatchNormForwardInferenceActivationInvVariance(miopenHandle_t handle, miopenBatchNormMode_t bn_mode, void* alpha, void* beta, const miopenTensorDescriptor_t xDesc, const void* x, const miopenTensorDescriptor_t yDesc, void* y, const miopenTensorDescriptor_t scaleDesc, const miopenTensorDescriptor_t biasDesc, const miopenTensorDescriptor_t estMeanDesc, const miopenTensorDescriptor_t estInvVarianceDesc, void* bnScale, void* bnBias, void* estimatedMean, void* estimatedInvVariance, const miopenActivationDescriptor_t activDesc);

@@ -728,9 +728,11 @@ class miopenConvolutionAttrib_t(enum.IntEnum):
     MIOPEN_CONVOLUTION_ATTRIB_FP16_ALT_IMPL = 0
     MIOPEN_CONVOLUTION_ATTRIB_DETERMINISTIC = 1
     MIOPEN_CONVOLUTION_ATTRIB_FP8_ROUNDING_MODE = 2
+    MIOPEN_CONVOLUTION_ATTRIB_MATH_TYPE = 3
 MIOPEN_CONVOLUTION_ATTRIB_FP16_ALT_IMPL: miopenConvolutionAttrib_t
 MIOPEN_CONVOLUTION_ATTRIB_DETERMINISTIC: miopenConvolutionAttrib_t
 MIOPEN_CONVOLUTION_ATTRIB_FP8_ROUNDING_MODE: miopenConvolutionAttrib_t
+MIOPEN_CONVOLUTION_ATTRIB_MATH_TYPE: miopenConvolutionAttrib_t
 
 class miopenConvolutionFindMode_t(enum.IntEnum):
     miopenConvolutionFindModeNormal = 1
@@ -821,6 +823,12 @@ class miopenLossReductionMode_t(enum.IntEnum):
 MIOPEN_LOSS_REDUCTION_NONE: miopenLossReductionMode_t
 MIOPEN_LOSS_REDUCTION_SUM: miopenLossReductionMode_t
 MIOPEN_LOSS_REDUCTION_MEAN: miopenLossReductionMode_t
+
+class miopenMathType_t(enum.IntEnum):
+    miopenMathDefault = 0
+    miopenMathPedantic = 1
+miopenMathDefault: miopenMathType_t
+miopenMathPedantic: miopenMathType_t
 
 class miopenMhaMask_t(enum.IntEnum):
     miopenMhaMaskNone = 0
@@ -3940,7 +3948,7 @@ def miopenBackendCreateDescriptor(descriptorType: miopenBackendDescriptorType_t 
     Without its out-parameters:
     descriptor = miopenBackendCreateDescriptor(descriptorType)
 
-    The first release known to have it is MIOpen 3.2.0.
+    The first release known to have it is MIOpen 3.2.0. MIOpen 3.6.0 removed the graph API.
     """
 @overload
 def miopenBackendCreateDescriptor(descriptorType: miopenBackendDescriptorType_t | int, descriptor: _Buffer) -> miopenStatus_t: ...
@@ -3950,13 +3958,13 @@ def miopenBackendSetAttribute(descriptor: miopenBackendDescriptor_t | np.ndarray
         miopenBackendAttributeName_t attributeName, miopenBackendAttributeType_t attributeType,
         int64_t elementCount, void* arrayOfElements)
 
-    The first release known to have it is MIOpen 3.2.0.
+    The first release known to have it is MIOpen 3.2.0. MIOpen 3.6.0 removed the graph API.
     """
 
 def miopenBackendFinalize(descriptor: miopenBackendDescriptor_t | np.ndarray[Any, Any] | _Pointer) -> miopenStatus_t:
     """miopenStatus_t miopenBackendFinalize(miopenBackendDescriptor_t descriptor)
 
-    The first release known to have it is MIOpen 3.2.0.
+    The first release known to have it is MIOpen 3.2.0. MIOpen 3.6.0 removed the graph API.
     """
 
 @overload
@@ -3969,7 +3977,7 @@ def miopenBackendGetAttribute(descriptor: miopenBackendDescriptor_t | np.ndarray
     arrayOfElements = miopenBackendGetAttribute(descriptor, attributeName, attributeType,
         requestedElementCount)
 
-    The first release known to have it is MIOpen 3.2.0.
+    The first release known to have it is MIOpen 3.2.0. MIOpen 3.6.0 removed the graph API.
     """
 @overload
 def miopenBackendGetAttribute(descriptor: miopenBackendDescriptor_t | np.ndarray[Any, Any] | _Pointer, attributeName: miopenBackendAttributeName_t | int, attributeType: miopenBackendAttributeType_t | int, requestedElementCount: _Integer, elementCount: _Buffer, arrayOfElements: _Buffer) -> miopenStatus_t: ...
@@ -3980,20 +3988,20 @@ def miopenBackendExecute(handle: miopenHandle_t | Handle | _Pointer, executionPl
     """miopenStatus_t miopenBackendExecute(miopenHandle_t handle, miopenBackendDescriptor_t executionPlan,
         miopenBackendDescriptor_t variantPack)
 
-    The first release known to have it is MIOpen 3.2.0.
+    The first release known to have it is MIOpen 3.2.0. MIOpen 3.6.0 removed the graph API.
     """
 
 def miopenBackendDestroyDescriptor(descriptor: miopenBackendDescriptor_t | np.ndarray[Any, Any] | _Pointer) -> miopenStatus_t:
     """miopenStatus_t miopenBackendDestroyDescriptor(miopenBackendDescriptor_t descriptor)
 
-    The first release known to have it is MIOpen 3.2.0.
+    The first release known to have it is MIOpen 3.2.0. MIOpen 3.6.0 removed the graph API.
     """
 
 def miopenBackendInitialize(descriptor: miopenBackendDescriptor_t | np.ndarray[Any, Any] | _Pointer, descriptorType: miopenBackendDescriptorType_t | int, sizeInBytes: _Integer) -> miopenStatus_t:
     """miopenStatus_t miopenBackendInitialize(miopenBackendDescriptor_t descriptor,
         miopenBackendDescriptorType_t descriptorType, size_t sizeInBytes)
 
-    The first release known to have it is MIOpen 3.2.0.
+    The first release known to have it is MIOpen 3.2.0. MIOpen 3.6.0 removed the graph API.
     """
 
 def miopenFusedAdam(handle: miopenHandle_t | Handle | _Pointer, paramDesc: miopenTensorDescriptor_t | TensorDescriptor | _Pointer, param: _Buffer, gradDesc: miopenTensorDescriptor_t | TensorDescriptor | _Pointer, grad: _Buffer, expAvgDesc: miopenTensorDescriptor_t | TensorDescriptor | _Pointer, expAvg: _Buffer, expAvgSqDesc: miopenTensorDescriptor_t | TensorDescriptor | _Pointer, expAvgSq: _Buffer, maxExpAvgSqDesc: miopenTensorDescriptor_t | TensorDescriptor | _Pointer, maxExpAvgSq: _Buffer, stateStepDesc: miopenTensorDescriptor_t | TensorDescriptor | _Pointer, stateStep: _Buffer, state_step: _Integer, lr: float, beta1: float, beta2: float, weight_decay: float, eps: float, amsgrad: bool | int, maximize: bool | int, adamw: bool | int, gradScaleDesc: miopenTensorDescriptor_t | TensorDescriptor | _Pointer, gradScale: _Buffer, foundInfDesc: miopenTensorDescriptor_t | TensorDescriptor | _Pointer, foundInf: _Buffer) -> miopenStatus_t:
@@ -4215,3 +4223,54 @@ def miopenGetTuningPolicy(handle: miopenHandle_t | Handle | _Pointer) -> miopenT
     """
 @overload
 def miopenGetTuningPolicy(handle: miopenHandle_t | Handle | _Pointer, value: _Buffer) -> miopenStatus_t: ...
+
+def miopenBatchNormalizationForwardTraining_V3(handle: miopenHandle_t | Handle | _Pointer, bn_mode: miopenBatchNormMode_t | int, alpha: _Scalar, beta: _Scalar, xDesc: miopenTensorDescriptor_t | TensorDescriptor | _Pointer, x: _Buffer, yDesc: miopenTensorDescriptor_t | TensorDescriptor | _Pointer, y: _Buffer, scaleDesc: miopenTensorDescriptor_t | TensorDescriptor | _Pointer, biasVarDesc: miopenTensorDescriptor_t | TensorDescriptor | _Pointer, savedMeanDesc: miopenTensorDescriptor_t | TensorDescriptor | _Pointer, savedVarDesc: miopenTensorDescriptor_t | TensorDescriptor | _Pointer, bnScale: _Buffer, bnBias: _Buffer, expAvgFactor: float, prevResultRunningMean: _Buffer, prevResultRunningVariance: _Buffer, nextResultRunningMean: _Buffer, nextResultRunningVariance: _Buffer, epsilon: float, resultSaveMean: _Buffer, resultSaveInvVariance: _Buffer) -> miopenStatus_t:
+    """miopenStatus_t miopenBatchNormalizationForwardTraining_V3(miopenHandle_t handle,
+        miopenBatchNormMode_t bn_mode, void* alpha, void* beta, const miopenTensorDescriptor_t xDesc,
+        const void* x, const miopenTensorDescriptor_t yDesc, void* y,
+        const miopenTensorDescriptor_t scaleDesc, const miopenTensorDescriptor_t biasVarDesc,
+        const miopenTensorDescriptor_t savedMeanDesc, const miopenTensorDescriptor_t savedVarDesc,
+        void* bnScale, void* bnBias, double expAvgFactor, const void* prevResultRunningMean,
+        const void* prevResultRunningVariance, void* nextResultRunningMean,
+        void* nextResultRunningVariance, double epsilon, void* resultSaveMean,
+        void* resultSaveInvVariance)
+
+    The first release known to have it is MIOpen 3.6.0.
+    """
+
+def miopenBatchNormForwardTrainingActivation_V2(handle: miopenHandle_t | Handle | _Pointer, bn_mode: miopenBatchNormMode_t | int, alpha: _Scalar, beta: _Scalar, xDesc: miopenTensorDescriptor_t | TensorDescriptor | _Pointer, x: _Buffer, yDesc: miopenTensorDescriptor_t | TensorDescriptor | _Pointer, y: _Buffer, scaleDesc: miopenTensorDescriptor_t | TensorDescriptor | _Pointer, biasVarDesc: miopenTensorDescriptor_t | TensorDescriptor | _Pointer, savedMeanDesc: miopenTensorDescriptor_t | TensorDescriptor | _Pointer, savedVarDesc: miopenTensorDescriptor_t | TensorDescriptor | _Pointer, bnScale: _Buffer, bnBias: _Buffer, expAvgFactor: float, prevResultRunningMean: _Buffer, prevResultRunningVariance: _Buffer, nextResultRunningMean: _Buffer, nextResultRunningVariance: _Buffer, epsilon: float, resultSaveMean: _Buffer, resultSaveInvVariance: _Buffer, activDesc: miopenActivationDescriptor_t | ActivationDescriptor | _Pointer) -> miopenStatus_t:
+    """miopenStatus_t miopenBatchNormForwardTrainingActivation_V2(miopenHandle_t handle,
+        miopenBatchNormMode_t bn_mode, void* alpha, void* beta, const miopenTensorDescriptor_t xDesc,
+        const void* x, const miopenTensorDescriptor_t yDesc, void* y,
+        const miopenTensorDescriptor_t scaleDesc, const miopenTensorDescriptor_t biasVarDesc,
+        const miopenTensorDescriptor_t savedMeanDesc, const miopenTensorDescriptor_t savedVarDesc,
+        void* bnScale, void* bnBias, double expAvgFactor, const void* prevResultRunningMean,
+        const void* prevResultRunningVariance, void* nextResultRunningMean,
+        void* nextResultRunningVariance, double epsilon, void* resultSaveMean,
+        void* resultSaveInvVariance, const miopenActivationDescriptor_t activDesc)
+
+    The first release known to have it is MIOpen 3.6.0.
+    """
+
+def miopenBatchNormalizationForwardInferenceInvVariance(handle: miopenHandle_t | Handle | _Pointer, bn_mode: miopenBatchNormMode_t | int, alpha: _Scalar, beta: _Scalar, xDesc: miopenTensorDescriptor_t | TensorDescriptor | _Pointer, x: _Buffer, yDesc: miopenTensorDescriptor_t | TensorDescriptor | _Pointer, y: _Buffer, scaleDesc: miopenTensorDescriptor_t | TensorDescriptor | _Pointer, biasDesc: miopenTensorDescriptor_t | TensorDescriptor | _Pointer, estMeanDesc: miopenTensorDescriptor_t | TensorDescriptor | _Pointer, estInvVarianceDesc: miopenTensorDescriptor_t | TensorDescriptor | _Pointer, bnScale: _Buffer, bnBias: _Buffer, estimatedMean: _Buffer, estimatedInvVariance: _Buffer) -> miopenStatus_t:
+    """miopenStatus_t miopenBatchNormalizationForwardInferenceInvVariance(miopenHandle_t handle,
+        miopenBatchNormMode_t bn_mode, void* alpha, void* beta, const miopenTensorDescriptor_t xDesc,
+        const void* x, const miopenTensorDescriptor_t yDesc, void* y,
+        const miopenTensorDescriptor_t scaleDesc, const miopenTensorDescriptor_t biasDesc,
+        const miopenTensorDescriptor_t estMeanDesc, const miopenTensorDescriptor_t estInvVarianceDesc,
+        void* bnScale, void* bnBias, void* estimatedMean, void* estimatedInvVariance)
+
+    The first release known to have it is MIOpen 3.6.0.
+    """
+
+def miopenBatchNormForwardInferenceActivationInvVariance(handle: miopenHandle_t | Handle | _Pointer, bn_mode: miopenBatchNormMode_t | int, alpha: _Scalar, beta: _Scalar, xDesc: miopenTensorDescriptor_t | TensorDescriptor | _Pointer, x: _Buffer, yDesc: miopenTensorDescriptor_t | TensorDescriptor | _Pointer, y: _Buffer, scaleDesc: miopenTensorDescriptor_t | TensorDescriptor | _Pointer, biasDesc: miopenTensorDescriptor_t | TensorDescriptor | _Pointer, estMeanDesc: miopenTensorDescriptor_t | TensorDescriptor | _Pointer, estInvVarianceDesc: miopenTensorDescriptor_t | TensorDescriptor | _Pointer, bnScale: _Buffer, bnBias: _Buffer, estimatedMean: _Buffer, estimatedInvVariance: _Buffer, activDesc: miopenActivationDescriptor_t | ActivationDescriptor | _Pointer) -> miopenStatus_t:
+    """miopenStatus_t miopenBatchNormForwardInferenceActivationInvVariance(miopenHandle_t handle,
+        miopenBatchNormMode_t bn_mode, void* alpha, void* beta, const miopenTensorDescriptor_t xDesc,
+        const void* x, const miopenTensorDescriptor_t yDesc, void* y,
+        const miopenTensorDescriptor_t scaleDesc, const miopenTensorDescriptor_t biasDesc,
+        const miopenTensorDescriptor_t estMeanDesc, const miopenTensorDescriptor_t estInvVarianceDesc,
+        void* bnScale, void* bnBias, void* estimatedMean, void* estimatedInvVariance,
+        const miopenActivationDescriptor_t activDesc)
+
+    The first release known to have it is MIOpen 3.6.0.
+    """

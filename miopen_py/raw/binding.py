@@ -18,7 +18,7 @@ from ._ffi import FIRST_RELEASES, ffi
 
 Version = tuple[int, int, int]
 
-DECLARED: Version = (3, 5, 1)  # the header that include/miopen.h was written from
+DECLARED: Version = (3, 6, 0)  # the newest header that include/miopen.h was written from
 BUILD_ID_BYTES = 1 << 16  # a library starts with its linker's digest of all the rest
 
 # (enum, our values, the first MIOpen in which they mean what they mean to us). Builds of 3.3 differ among themselves.
@@ -93,11 +93,12 @@ def enumerator(kind: str, number: int) -> Any:
         return number
 
 
-def first_release(name: str) -> str:
-    """A sentence on the first MIOpen that is known to have a function."""
-    if name in FIRST_RELEASES:
-        return f"The first release known to have it is MIOpen {FIRST_RELEASES[name]}."
-    return "It is in MIOpen 3.0.0, the oldest release that is supported."
+def releases(name: str) -> str:
+    """Says which releases of MIOpen are known to have a function."""
+    if name not in FIRST_RELEASES:
+        return "It is in MIOpen 3.0.0, the oldest release that is supported."
+    first = f"The first release known to have it is MIOpen {FIRST_RELEASES[name]}."
+    return f"{first} MIOpen 3.6.0 removed the graph API." if name.startswith("miopenBackend") else first
 
 
 def symbol(name: str) -> Any:
@@ -106,7 +107,7 @@ def symbol(name: str) -> Any:
         return getattr(loader.miopen().symbols, name)
     except (AttributeError, ffi.error):
         raise UnsupportedError(
-            f"{name} is not in MIOpen {dotted(version())} ({loader.miopen().path})", first_release(name)
+            f"{name} is not in MIOpen {dotted(version())} ({loader.miopen().path})", releases(name)
         ) from None
 
 

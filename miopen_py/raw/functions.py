@@ -193,7 +193,7 @@ def docstring(prototype: Prototype) -> str:
         returned = ", ".join(result.name for result in results.returned(prototype, prototype.results))
         inputs = ", ".join(parameter.name for parameter in prototype.inputs)
         paragraphs.append("Without its out-parameters:\n" + _wrap(f"{returned} = {prototype.name}({inputs})"))
-    return "\n\n".join([*paragraphs, binding.first_release(prototype.name)])
+    return "\n\n".join([*paragraphs, binding.releases(prototype.name)])
 
 
 def _wrap(code: str) -> str:

@@ -1,4 +1,4 @@
-"""The names of the solvers of MIOpen 3.4 and 3.5.1, which its C API gives only as numbers.
+"""The names of the solvers of MIOpen 3.4 to 3.6, which its C API gives only as numbers.
 
 A solver keeps its number from release to release. The gaps are solvers that were removed.
 """
@@ -169,6 +169,40 @@ NAMES = {
     182: "ConvCKIgemmGrpFwdBiasActivFused",
     183: "ConvCKIgemmGrpFwdActivFused",
     184: "LayernormBackward",
+    # The rest were read in the source of 3.6. A TransposedConv solver runs its namesake on channels-last data.
+    185: "ConvDepthwiseFwd2D",
+    186: "TransposedConvBinWinograd3x3U",
+    187: "TransposedConvBinWinogradRxS",
+    188: "TransposedConvBinWinogradRxSf2x3g1",
+    189: "TransposedConvWinoFuryRxS<2-3>",
+    190: "TransposedConvWinoRageRxS<2-3>",
+    191: "TransposedConvMPBidirectWinograd<2-3>",
+    192: "TransposedConvMPBidirectWinograd<3-3>",
+    193: "TransposedConvMPBidirectWinograd<4-3>",
+    194: "TransposedConvMPBidirectWinograd<5-3>",
+    195: "TransposedConvMPBidirectWinograd<6-3>",
+    196: "TransposedConvWinograd3x3MultipassWrW<3-2>",
+    197: "TransposedConvWinograd3x3MultipassWrW<3-3>",
+    198: "TransposedConvWinograd3x3MultipassWrW<3-4>",
+    199: "TransposedConvWinograd3x3MultipassWrW<3-5>",
+    200: "TransposedConvWinograd3x3MultipassWrW<3-6>",
+    201: "TransposedConvWinograd3x3MultipassWrW<7-2>",
+    202: "TransposedConvWinograd3x3MultipassWrW<7-3>",
+    203: "TransposedConvWinograd3x3MultipassWrW<1-1-7-2>",
+    204: "TransposedConvWinograd3x3MultipassWrW<1-1-7-3>",
+    205: "TransposedConvWinograd3x3MultipassWrW<7-2-1-1>",
+    206: "TransposedConvWinograd3x3MultipassWrW<7-3-1-1>",
+    207: "TransposedConvWinograd3x3MultipassWrW<5-3>",
+    208: "TransposedConvWinograd3x3MultipassWrW<5-4>",
+    209: "TransposedConvBinWinoRxS<2-3>",
+    210: "TransposedConvBinWinoRxS<3-2>",
+    211: "TransposedConvMPBidirectWinograd_xdlops<2-3>",
+    212: "TransposedConvMPBidirectWinograd_xdlops<3-3>",
+    213: "TransposedConvMPBidirectWinograd_xdlops<4-3>",
+    214: "TransposedConvMPBidirectWinograd_xdlops<5-3>",
+    215: "TransposedConvMPBidirectWinograd_xdlops<6-3>",
+    216: "ConvDepthwiseFwd3D",
+    217: "ConvHipDirectFwd",
 }
 NAMES_IN_3_4 = {113: "BnFwdTrainingSpatialSingle", 117: "BnBwdTrainingSpatialSingle"}  # renamed since
 

@@ -27,7 +27,7 @@ def first_release(name):
 
 
 def test_every_declared_function_and_enumerator_is_there():
-    assert len(PROTOTYPES) == 266
+    assert len(PROTOTYPES) == 270
     assert {name for name in dir(raw) if inspect.isfunction(getattr(raw, name))} == set(PROTOTYPES)
     for body, kind in re.findall(r"typedef enum \{(.*?)\} (\w+);", HEADER, re.DOTALL):
         assert issubclass(getattr(raw, kind), enum.IntEnum)
@@ -56,7 +56,8 @@ def test_the_library_has_the_functions_of_its_release_and_names_the_release_of_t
     for name, prototype in PROTOTYPES.items():
         assert binding.exported(name) == (first_release(name) <= binding.version()), name
         if not binding.exported(name):
-            message = f"{name} is not in MIOpen {binding.dotted(binding.version())} .*\n.* is MIOpen 3.5.1"
+            loaded, first = map(binding.dotted, (binding.version(), first_release(name)))
+            message = f"{name} is not in MIOpen {loaded} .*\n.* is MIOpen {first}"
             with pytest.raises(mi.UnsupportedError, match=message):
                 getattr(raw, name)(*[None] * (prototype.count(",") + 1))
 
@@ -68,10 +69,22 @@ def test_regenerating_the_declarations_changes_nothing():
     installed = Path(loader.miopen().path).parents[2] / "include/miopen/miopen.h"
     made = subprocess.run([sys.executable, ROOT / "include/generate.py", installed], capture_output=True, text=True)
     assert made.returncode == 0, made.stderr
-    if binding.version() == binding.DECLARED:
-        assert made.stdout == HEADER
     assert set(made.stdout.splitlines()) <= set(HEADER.splitlines())
+    assert set(re.findall(r"(miopen\w+)\(", made.stdout)) == set(filter(binding.exported, PROTOTYPES))
     assert not re.search(r"//|/\*", HEADER)
+
+
+@pytest.mark.once
+def test_a_later_header_replaces_declarations_and_drops_none(tmp_path):
+    (tmp_path / "old.h").write_text("typedef enum { A } kind; typedef void (*callback)(int); int gone(kind a);")
+    (tmp_path / "new.h").write_text("typedef enum { A, B } kind; typedef void (*callback)(long); int added(int a);")
+
+    made = python(ROOT / "include/generate.py", tmp_path / "old.h", tmp_path / "new.h").stdout
+
+    expected = (
+        "typedef enum { A = 0, B = 1, } kind; typedef void (*callback)(long); int gone(kind a); int added(int a);"
+    )
+    assert " ".join(made.splitlines()[1:]).split() == expected.split()
 
 
 @pytest.mark.once

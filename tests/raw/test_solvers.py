@@ -28,6 +28,11 @@ def test_every_solver_of_the_loaded_library_has_its_name():
     assert [solvers.number_of(name) for name in registered.values()] == list(registered)
 
 
+def test_the_solvers_of_3_6_have_names_and_no_two_share_one():
+    assert [solvers.name_of(number) for number in (185, 217)] == ["ConvDepthwiseFwd2D", "ConvHipDirectFwd"]
+    assert [solvers.number_of(name) for name in solvers.NAMES.values()] == list(solvers.NAMES)
+
+
 def test_an_unknown_solver_goes_by_its_number():
     assert solvers.name_of(139) == "ConvWinoFuryRxS<2-3>"
     assert solvers.name_of(999) == "solver 999"
