@@ -7,6 +7,9 @@ import pytest
 import support
 import torch
 
+from miopen_py.torch import __main__ as runner
+from miopen_py.torch import dropin
+
 pytestmark = pytest.mark.once
 
 APP = """
@@ -41,6 +44,22 @@ for x in batches:
     optimizer.step()
 torch.save((start, batches, model), f"{folder}/{rank}.pt")
 torch.distributed.destroy_process_group()
+"""
+
+# As ComfyUI does, it looks for PyTorch without importing it, and sets variables first.
+EARLY_VARIABLES = """
+import importlib.util, os, sys
+from miopen_py.raw import loader
+
+def loaded():
+    return loader.mapped("MIOpen") or loader.hip_runtime.cache_info().currsize
+
+assert importlib.util.find_spec("torch") and "torch" not in sys.modules and not loaded()
+os.environ |= {"TORCH_LOGS": "graph_breaks", "MIOPEN_PY_BACKEND": "reference"}
+%s
+import torch
+assert torch._logging._internal.log_state.is_artifact_enabled("graph_breaks") and not loaded()
+torch.conv1d(torch.ones(1, 2, 4), torch.ones(3, 2, 2))
 """
 
 ON = {"MIOPEN_PY_TORCH": "1", "MIOPEN_PY_TORCH_DEVICES": "cpu"}
@@ -79,6 +98,37 @@ def test_the_runners_flags_replace_the_variables(app):
     done = support.python(*command, env=ON | QUICK, check=False, cwd=app.parent)
 
     assert done.returncode == 7 and reported(done.stderr).keys() == {"softmax", "softmax_backward"}
+
+
+@pytest.mark.parametrize(
+    ("autoload", "first_import"), [("1", ""), ("0", "import miopen_py.torch; assert miopen_py.torch.conv2d")]
+)
+def test_variables_that_the_program_sets_before_it_imports_torch_have_effect(app, autoload, first_import):
+    """With no autoload, PyTorch does not call our entry point: as when the package is only on PYTHONPATH."""
+    app.write_text(EARLY_VARIABLES % first_import)
+
+    done = support.python(
+        "-m", "miopen_py.torch", "--devices", "cpu", app, env={"TORCH_DEVICE_BACKEND_AUTOLOAD": autoload}
+    )
+
+    assert reported(done.stderr) == {"conv": (1, "reference")}
+
+
+@pytest.mark.no_gpu
+def test_a_program_that_only_starts_another_needs_no_torch_and_its_child_gets_the_drop_in(app):
+    starter = app.with_name("starter.py")
+    starter.write_text(f"import subprocess, sys; subprocess.run([sys.executable, {str(app)!r}])")
+
+    done = support.python("-m", "miopen_py.torch", "--devices", "cpu", starter, env=QUICK)
+
+    report, last_line = done.stderr.rstrip().rsplit("\n", 1)
+    assert reported(report)["conv"] == (1, "reference")
+    assert last_line == "miopen_py: the program did not import torch in this process."
+
+
+def test_the_runner_knows_the_drop_ins_names():
+    assert sorted(runner.OPS) == sorted([*dropin.GROUPS, *dropin.OPS])
+    assert sorted(runner.DEVICES) == sorted(dropin.DEVICE_KEYS)
 
 
 @pytest.mark.no_gpu

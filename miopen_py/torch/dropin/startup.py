@@ -10,11 +10,14 @@ SWITCH, OPS, DEVICES = "MIOPEN_PY_TORCH", "MIOPEN_PY_TORCH_OPS", "MIOPEN_PY_TORC
 _started: DropIn | None = None
 
 
-def from_environment() -> DropIn:
-    """It replaces what an earlier call turned on."""
+def from_environment() -> DropIn | None:
+    """It replaces what an earlier call turned on. None if the variables do not ask for the drop-in."""
     global _started
-    if (value := os.environ.get(SWITCH, "").strip()) != "1":
-        raise OptionError(f"{SWITCH} must be 0 or 1, not {value!r}")
+    switch = os.environ.get(SWITCH, "").strip()
+    if switch in ("", "0"):
+        return None
+    if switch != "1":
+        raise OptionError(f"{SWITCH} must be 0 or 1, not {switch!r}")
     if _started:
         _started.disable()
     _started = enable(ops=_listed(OPS, "default"), devices=_listed(DEVICES, "cuda"))
