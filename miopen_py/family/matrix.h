@@ -12,6 +12,17 @@
 #define CDNA 2
 #elif defined(__gfx908__)
 #define CDNA 1
+#elif (defined(__GFX11__) || defined(__GFX12__)) && WAVE == 32
+// A chip's number does not tell which WMMA it has: gfx1170 has RDNA 4's, and gfx1250 one of its own.
+#if __has_builtin(__builtin_amdgcn_wmma_f32_16x16x32_f16)
+#define DEEP_WMMA 1
+#elif __has_builtin(__builtin_amdgcn_wmma_f32_16x16x16_f16_w32_gfx12)
+#define WMMA(name) __builtin_amdgcn_wmma_##name##_w32_gfx12
+constexpr int WMMA_RUN = 8;
+#elif defined(__GFX11__)
+#define WMMA(name) __builtin_amdgcn_wmma_##name##_w32
+constexpr int WMMA_RUN = 16;  // each half of the wave holds a whole copy of the operands
+#endif
 #endif
 
 enum Side { A, B };  // A's lines are the rows of the result, and B's its columns
@@ -38,8 +49,9 @@ template <class E> struct Plain {
   static DEVICE int column(int sum) { return first_line(B) + sum % 4 * 4; }
 
   static DEVICE void multiply(Operand<E, 4, SUMS / 4> a, Operand<E, 4, 4> b, Total (&c)[SUMS]) {
+    constexpr int N = decltype(a)::PIECE;
     UNROLL for (int k = 0; k < RUN; k++)
-      UNROLL for (int i = 0; i < SUMS; i++) c[i] += a.pieces[i / 4][0][k] * b.pieces[i % 4][0][k];
+      UNROLL for (int i = 0; i < SUMS; i++) c[i] += a.pieces[i / 4][k / N][k % N] * b.pieces[i % 4][k / N][k % N];
   }
 };
 
@@ -92,15 +104,7 @@ template <class E> struct Cores : OneLine<16 / sizeof(E), 64 / sizeof(E)> {
 };
 constexpr bool HAS_CORES = true;
 
-#elif (defined(__GFX11__) || defined(__gfx1200__) || defined(__gfx1201__)) && WAVE == 32
-
-#ifdef __GFX11__  // each half of the wave holds a whole copy of the operands
-#define WMMA(name) __builtin_amdgcn_wmma_##name##_w32
-constexpr int WMMA_RUN = 16;
-#else
-#define WMMA(name) __builtin_amdgcn_wmma_##name##_w32_gfx12
-constexpr int WMMA_RUN = 8;
-#endif
+#elif defined(WMMA)
 
 template <class E> struct Cores : OneLine<WMMA_RUN, 16> {
   static DEVICE int row(int sum) { return WMMA_RUN == 16 ? 2 * sum + lane() / 16 : lane() / 16 * 8 + sum; }
@@ -114,6 +118,25 @@ template <class E> struct Cores : OneLine<WMMA_RUN, 16> {
     if constexpr (is<E, float16>) d = WMMA(f32_16x16x16_f16)(part<Halves>(a), part<Halves>(b), d);
     else if constexpr (is<E, bfloat16>) d = WMMA(f32_16x16x16_bf16)(part<Shorts>(a), part<Shorts>(b), d);
     else d = WMMA(i32_16x16x16_iu8)(true, part<Bytes>(a), true, part<Bytes>(b), d, false);
+    UNROLL for (int i = 0; i < SUMS; i++) c[i] = d[i];
+  }
+};
+constexpr bool HAS_CORES = sizeof(T) < 4;
+
+#elif DEEP_WMMA
+
+template <class E> struct Cores : OneLine<32 / sizeof(E), 64 / sizeof(E)> {
+  static DEVICE int row(int sum) { return lane() / 16 * 8 + sum; }
+
+  template <class O> static DEVICE void multiply(const O& a, const O& b, Total (&c)[SUMS]) {
+    typedef Vector<int, 8> Bytes;
+    Vector<Wide<E>, SUMS> d;
+    UNROLL for (int i = 0; i < SUMS; i++) d[i] = c[i];
+#define FLOAT_WMMA(name, ...) \
+  __builtin_amdgcn_wmma_f32_16x16x32_##name(false, part<__VA_ARGS__>(a), false, part<__VA_ARGS__>(b), 0, d, false, false)
+    if constexpr (is<E, float16>) d = FLOAT_WMMA(f16, Vector<_Float16, 16>);
+    else if constexpr (is<E, bfloat16>) d = FLOAT_WMMA(bf16, Vector<__bf16, 16>);
+    else d = __builtin_amdgcn_wmma_i32_16x16x64_iu8(true, part<Bytes>(a), true, part<Bytes>(b), d, false, false);
     UNROLL for (int i = 0; i < SUMS; i++) c[i] = d[i];
   }
 };

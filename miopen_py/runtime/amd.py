@@ -40,6 +40,8 @@ def compile_for(arch: str, source: str, headers: dict[str, str], options: list[s
 
 def shared_bytes_of(arch: str) -> int:
     """The shared memory of what HIP counts as a multiprocessor, which on RDNA is two compute units."""
+    if arch.startswith("gfx125"):
+        return 320 << 10
     return (160 if arch == "gfx950" else 64 if arch.startswith("gfx9") else 128) << 10
 
 

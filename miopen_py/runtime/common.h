@@ -16,7 +16,9 @@ typedef long long i64;
 template <class E, int N> using Vector = E __attribute__((ext_vector_type(N)));
 typedef Vector<u32, 2> Bits64;
 typedef Vector<u32, 4> Bits128;
-#if __has_builtin(__builtin_amdgcn_raw_buffer_load_b128) && (defined(__GFX9__) || defined(__GFX10__) || defined(__GFX11__) || defined(__GFX12__))
+// From gfx1250 on, a buffer's descriptor has other fields.
+#if __has_builtin(__builtin_amdgcn_raw_buffer_load_b128) && \
+    (defined(__GFX9__) || defined(__GFX10__) || defined(__GFX11__) || defined(__gfx1200__) || defined(__gfx1201__))
 #define HAS_BUFFERS 1
 #endif
 #ifdef __GFX9__

@@ -13,6 +13,7 @@ from support import GPU, assert_close, run, seeded, wide
 import miopen_py as mi
 from miopen_py.engine import cache, tuning
 from miopen_py.family import call_of
+from miopen_py.family.matrix import has_matrix_cores
 from miopen_py.ops.conv import form, hip, igemm, tiling, trial
 from miopen_py.runtime import kernels
 from miopen_py.settings import Options
@@ -99,7 +100,7 @@ def test_each_tile(tile, only):
     ],
 )
 def test_packed_weights(tile, x_shape, w_shape, layout, parameters, only, bound):
-    if not tiling.has_matrix_cores(GPU, mi.DType.bfloat16):
+    if not has_matrix_cores(GPU, mi.DType.bfloat16):
         pytest.skip("weights are packed only for matrix cores")
     only(*tile, packed=True)
     x, w = integers(x_shape, "bfloat16", 0, layout), integers(w_shape, "bfloat16", 1, layout)
@@ -114,7 +115,7 @@ def test_packed_weights(tile, x_shape, w_shape, layout, parameters, only, bound)
 def test_a_few_channels_last_are_read_from_a_contiguous_copy(only, bound):
     only(128, 64, packed=True)
     check((1, 3, 5, 16), (3, 3, 3, 3), "bfloat16", "conv_igemm", padding=1)
-    if tiling.has_matrix_cores(GPU, mi.DType.bfloat16):
+    if has_matrix_cores(GPU, mi.DType.bfloat16):
         assert {dict(s.defines)["DIRECTION"] for s in bound["conv_igemm"] if s.number("SHIFTED")} == {"FORWARD", "DATA"}
 
 
@@ -324,7 +325,7 @@ def test_a_tuning_entry_for_a_kernel_that_is_gone_costs_nothing(only, bound):
 
 
 @pytest.mark.once
-@pytest.mark.parametrize("arch", ["gfx908", "gfx942", "gfx950", "gfx1030", "gfx1100", "gfx1201", "sm_90"])
+@pytest.mark.parametrize("arch", ["gfx908", "gfx942", "gfx950", "gfx1030", "gfx1100", "gfx1201", "gfx1250", "sm_90"])
 def test_every_tiling_gives_each_wave_whole_matrices_and_fits_the_gpu(arch):
     device = offline.absent_gpu(arch)
     kinds = itertools.product(["int8", "float16", "float32"], ["NCHW", "NHWC"], [3, 33, 66, 128], [1, 3], [8, 512])

@@ -1,10 +1,10 @@
 """Decides what is worth doing before an implicit GEMM: transposing a tensor, unfolding x, or packing the weights."""
 
+from ...family.matrix import has_matrix_cores
 from ...layouts import INT_MAX
 from ...runtime import GPU
 from .gemm import Access, Form, Gemm, is_patch_embedding
 from .problem import DATA, FORWARD, WEIGHTS, Convolution
-from .tiling import has_matrix_cores
 
 # Packing takes a launch, which must be small beside the work; and enough pixels must then share the packed weights.
 MIN_BYTES_TO_PACK, MIN_FLOPS_TO_PACK, MIN_PIXELS_TO_PACK = 32 << 20, 10**10, 4096

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from ...dtypes import DType
 from ...family import Context, Route, Runner
+from ...family.matrix import has_matrix_cores
 from ..reduce import hip as reductions
 from . import depthwise, form, plain, tiling, trial
 from .igemm import Igemm
@@ -37,7 +38,7 @@ def _fast_routes(problem: Convolution, context: Context) -> Iterator[Route]:
     if depthwise.fits(problem):
         yield _route(depthwise.Depthwise(problem, device), problem, context)
         return
-    has_cores = tiling.has_matrix_cores(device, problem.dtype, tf32)
+    has_cores = has_matrix_cores(device, problem.dtype, tf32)
     for _, block, splits in tiling.tilings(gemm, device, has_cores):
         yield _route(Igemm(problem, device, gemm, block, splits, tf32), problem, context)
     if context.options.workspace_limit is not None and (gemm := form.without_workspace(problem)).fits:

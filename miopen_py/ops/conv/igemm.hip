@@ -82,7 +82,7 @@ DEVICE void multiply(const GatheredTile& gathered, DenseTile& dense, T* stage, S
 // The compiler keeps to the registers that leave room for so many: blocks on NVIDIA, and waves on a SIMD on AMD.
 #if !AMD
 constexpr int OCCUPANCY = RESIDENT;
-#elif defined(__gfx1100__) || defined(__gfx1101__) || defined(__gfx1151__) || defined(__GFX12__)
+#elif defined(__gfx1100__) || defined(__gfx1101__) || defined(__gfx1151__) || defined(__gfx1200__) || defined(__gfx1201__)
 constexpr int OCCUPANCY = 6;  // these have half as many registers again as other RDNA chips
 #else
 constexpr int OCCUPANCY = 2;

@@ -3,7 +3,7 @@
 import functools
 from typing import NamedTuple
 
-from ...dtypes import DType
+from ...family.matrix import has_long_runs
 from ...layouts import ceil_div, power_of_two, round_up
 from ...runtime import GPU
 from .gemm import STEP_BYTES, Access, Gemm
@@ -15,9 +15,6 @@ LOAD_CLOCKS = 0.11  # in a step, for each thread's load
 WAIT_CLOCKS = 1100  # in a step, once for all the blocks that are resident together
 STORE_CLOCKS = 0.17  # for each result
 SPLIT_CLOCKS, PART_CLOCKS = 9000, 0.0025  # for the launch that adds the parts, and for each element of each part
-
-CDNA = ("gfx908", "gfx90a", "gfx94", "gfx950")
-RDNA_WITH_CORES = ("gfx11", "gfx1200", "gfx1201")
 
 
 class Tile(NamedTuple):
@@ -59,13 +56,6 @@ class Reading(NamedTuple):
     point_words: int
     shifted: bool
     packed: bool
-
-
-def has_matrix_cores(device: GPU, dtype: DType, tf32: bool = False) -> bool:
-    """As matrix.h finds."""
-    if device.kind == "cuda":
-        return int(device.arch[3:]) >= 80 and (dtype.itemsize < 4 or tf32)
-    return device.arch.startswith(CDNA) or (device.arch.startswith(RDNA_WITH_CORES) and dtype.itemsize < 4)
 
 
 def tilings(gemm: Gemm, device: GPU, has_cores: bool, may_split: bool = True) -> list[Tiling]:
@@ -168,7 +158,7 @@ def _registers(tile: Tile, waves: Tile, reading: Reading, device: GPU) -> int:
         return ceil_div(_loads(lines, access, reading), threads) * (data + more_for_each)
 
     def for_fragments(lines: int) -> int:
-        return lines // (2 if reading.itemsize == 4 or device.arch.startswith("gfx11") else 4)
+        return lines // (2 if reading.itemsize == 4 or has_long_runs(device) else 4)
 
     addressing = (reading.point_words if reading.gathered.along_k else 1) + 2 * reading.shifted
     gathered = for_loads(tile.gathered, reading.gathered, addressing)
