@@ -246,6 +246,32 @@ def test_a_subclass_of_tensor_keeps_its_class(device):
 
 
 @DEVICES
+def test_parameters_in_a_flat_buffer_that_moves_and_is_freed_between_the_passes(device):
+    """As under FSDP. A call that is warm on aligned parameters then gets unaligned ones of the same shapes."""
+
+    def program():
+        model, results = network(device), []
+        parameters = list(model.parameters())
+        values, sizes = nn.utils.parameters_to_vector(parameters).detach(), [p.numel() for p in parameters]
+        for offset in (0, 0, 1, 3, 0):
+            flat = F.pad(values, (offset, 0))
+            for parameter, part in zip(parameters, flat[offset:].split(sizes), strict=True):
+                parameter.data = part.view(parameter.shape)
+            y = model(x := images(device, offset))
+            flat.fill_(torch.nan).untyped_storage().resize_(0)
+            in_its_place = torch.full_like(values, torch.nan)
+            flat.untyped_storage().resize_(flat.nbytes)
+            flat[offset:] = values
+            results += with_gradients(y, [x, *parameters])
+            del in_its_place
+        return results
+
+    drop_in = compare(program, device)
+
+    assert {*CONVOLUTIONS, *OTHERS} <= ran(drop_in).keys() and not left(drop_in)
+
+
+@DEVICES
 def test_a_result_may_be_changed_in_place_but_a_saved_input_may_not(device):
     x = images(device)
     with mi.options(backend="reference"), mt.enable(devices=[device]):

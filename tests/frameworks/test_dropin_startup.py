@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import support
 import torch
+import two_ranks
 
 from miopen_py.torch import __main__ as runner
 from miopen_py.torch import dropin
@@ -24,26 +25,6 @@ Model(2, 3, 2)(torch.ones(1, 2, 4)).softmax(1).sum().backward()
 atexit.register(lambda: pickle.dumps(Model(1, 1, 1)))  # which finds the class in __main__
 print(json.dumps([__name__, sys.argv]))
 sys.exit(7)
-"""
-
-RANK = """
-import copy, datetime, sys
-import torch
-from torch import nn
-
-rank, folder = int(sys.argv[1]), sys.argv[2]
-torch.distributed.init_process_group(
-    "gloo", init_method=f"file://{folder}/store", rank=rank, world_size=2, timeout=datetime.timedelta(minutes=2)
-)
-model = nn.Sequential(nn.Conv2d(4, 8, 3), nn.BatchNorm2d(8), nn.Tanh(), nn.GroupNorm(2, 8))
-parallel, optimizer = nn.parallel.DistributedDataParallel(model), torch.optim.SGD(model.parameters(), 0.1)
-start, batches = copy.deepcopy(model), torch.randn(3, 2, 4, 8, 8, generator=torch.Generator().manual_seed(rank))
-for x in batches:
-    optimizer.zero_grad()
-    parallel(x).sin().mean().backward()
-    optimizer.step()
-torch.save((start, batches, model), f"{folder}/{rank}.pt")
-torch.distributed.destroy_process_group()
 """
 
 # As ComfyUI does, it looks for PyTorch without importing it, and sets variables first.
@@ -171,22 +152,26 @@ def test_a_process_that_calls_no_op_plans_nothing_and_prints_nothing():
     assert support.python(code=code, env=ON).stderr == ""
 
 
-def test_two_ranks_train_an_unedited_program_to_pytorchs_weights(tmp_path):
-    (tmp_path / "rank.py").write_text(RANK)
-
+def test_two_ranks_train_to_pytorchs_weights_under_ddp_and_both_fsdps(tmp_path):
     def start(rank):
-        return support.python(tmp_path / "rank.py", str(rank), tmp_path, env=ON | {"GLOO_SOCKET_IFNAME": "lo"})
+        return support.python(two_ranks.__file__, str(rank), tmp_path, env=ON | {"GLOO_SOCKET_IFNAME": "lo"})
 
     with ThreadPoolExecutor(2) as pool:
-        reports = [reported(done.stderr) for done in pool.map(start, range(2))]
+        ranks = list(pool.map(start, range(2)))
 
-    assert [report["conv_backward_weights"] for report in reports] == [(3, support.BACKENDS[0])] * 2
-    (model, first, trained), (_, second, other) = (torch.load(tmp_path / f"{n}.pt", weights_only=False) for n in "01")
-    optimizer = torch.optim.SGD(model.double().parameters(), 0.1)
-    for batches in zip(first.double(), second.double(), strict=True):
+    for rank in ranks:
+        assert "and left 0 to PyTorch" in rank.stderr
+        report = reported(rank.stderr)
+        for op in ("conv_backward_weights", "batch_norm_backward", "group_norm_backward", "lstm_backward"):
+            calls, backend = report[op]
+            assert calls == 3 * len(two_ranks.WRAPPERS) and backend in support.BACKENDS[:2]
+    model = two_ranks.network().double()
+    optimizer = torch.optim.SGD(model.parameters(), 1.0)
+    for batches in zip(two_ranks.batches(0).double(), two_ranks.batches(1).double(), strict=True):
         optimizer.zero_grad()
         sum(model(x).sin().mean() / 2 for x in batches).backward()
         optimizer.step()
-    for result, twin, expected in zip(trained.parameters(), other.parameters(), model.parameters(), strict=True):
-        assert torch.equal(result, twin)
-        support.assert_close(result, expected, scale=1)
+    for first, second in zip(*(torch.load(tmp_path / f"{rank}.pt") for rank in range(2)), strict=True):
+        for result, twin, expected in zip(first, second, model.parameters(), strict=True):
+            assert torch.equal(result, twin)
+            support.assert_close(result, expected, scale=1)
