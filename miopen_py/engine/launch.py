@@ -7,6 +7,7 @@ It queues the usual call itself, and passes every other to an OrderedLaunch.
 
 import functools
 import linecache
+import threading
 from collections.abc import Callable, Iterable
 from types import CodeType
 from typing import Any
@@ -47,6 +48,14 @@ def launch(arrays, out, stream, lent, scalars):
 """
 
 
+class _Thread(threading.local):
+    def __init__(self) -> None:
+        self.capture_state = ffi.new("int *")  # threads share a launcher, and the driver writes this without the GIL
+
+
+_thread = _Thread()
+
+
 def write(
     bound: Bound, run: Runner, workspace_bytes: int, guard: Callable[[Allocate], Allocate] | None = None
 ) -> Launcher:
@@ -69,7 +78,7 @@ def write(
         "allocate_workspace": allocate_workspace,
         "launch_ordered": ordered.launch,
         "get_capture_state": device.get_capture_state,
-        "state": ffi.new("int *"),
+        "thread": _thread,
         "in_use": lifetimes.in_use,
         "release_some": lifetimes.release_some,
     }
@@ -107,7 +116,7 @@ def write(
         pointers=", ".join(_addresses(call)[: len(bound.operands)]),
         scalars="".join(f"s{index}, " for index in range(len(call.scalars))),
     )
-    return _define(source, names)
+    return define("launch", source, names)
 
 
 def _is_usual(bound: Bound, ordered: OrderedLaunch) -> str:
@@ -118,7 +127,7 @@ def _is_usual(bound: Bound, ordered: OrderedLaunch) -> str:
     conditions = [f"a{index}._memory.uses is None" for index in ours]
     conditions.append("(not device.guarded or device.is_current())")
     if ordered.default_stream:
-        is_captured = "get_capture_state(native_stream, state) or state[0]"
+        is_captured = "get_capture_state(native_stream, state := thread.capture_state) or state[0]"
         conditions.append(f"not ((native_stream := default_stream()) and ({is_captured}))")
     return " and ".join(conditions)
 
@@ -128,7 +137,8 @@ def write_unchecked(call: Call, thread: object, workspace_bytes: int) -> Callabl
     addresses = [address for address in _addresses(call) if address != "0"]
     parameters = ", ".join(["native_stream", *addresses, "scratch" if workspace_bytes else "scratch=0"])
     names = {"thread": thread, **{f"s{index}": value for index, value in enumerate(call.scalars)}}
-    return _define(f"def launch({parameters}):\n    thread.{_run_statement(call, workspace_bytes)}\n", names)
+    source = f"def launch({parameters}):\n    thread.{_run_statement(call, workspace_bytes)}\n"
+    return define("launch", source, names)
 
 
 def _arrays(indices: Iterable[int]) -> str:
@@ -207,9 +217,10 @@ def _matching(bound: Bound, names: dict[str, Any]) -> tuple[list[str], list[str]
     return read, matches
 
 
-def _define(source: str, names: dict[str, Any]) -> Callable[..., Any]:
+def define(name: str, source: str, names: dict[str, Any]) -> Callable[..., Any]:
+    """The function of this name in the source, with `names` as its globals."""
     exec(_compiled(source), names)
-    return names.pop("launch")  # type: ignore[no-any-return]  # or it would be in a cycle with its own globals
+    return names.pop(name)  # type: ignore[no-any-return]  # or it would be in a cycle with its own globals
 
 
 @functools.cache  # bounded by the number of forms that the source can take, since shapes are not in it

@@ -38,7 +38,7 @@ def or_no_room(allocate: Allocate) -> Allocate:
     return attempt
 
 
-class Small:
+class Small(threading.local):
     """One workspace for all of a thread's small calls on the null stream. They run in order, so they can share it."""
 
     address = 0  # until it is first used
@@ -51,16 +51,9 @@ class Small:
         return self.address
 
 
-class _Thread(threading.local):
-    def __init__(self) -> None:
-        self.small: dict[GPU, Small] = {}
-
-
-_thread = _Thread()
-
-
+@functools.cache
 def small(device: GPU) -> Small:
-    return _thread.small.setdefault(device, Small(device))
+    return Small(device)
 
 
 class Lent:
