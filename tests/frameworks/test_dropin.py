@@ -43,21 +43,6 @@ def test_the_report_gives_each_ops_calls_who_ran_them_and_why(device):
 
 
 @DEVICES
-def test_a_warm_step_goes_straight_to_its_plans(device, monkeypatch):
-    def program():
-        model = network(device)
-        step(model, device)
-        with monkeypatch.context() as patch:
-            patch.setattr("miopen_py.torch.dropin.convolution._op", None)
-            patch.setattr("miopen_py.torch.dropin.batch_norm.in_layout", None)
-            return step(model, device, lambda x: model(x.sin()))
-
-    drop_in = compare(program, device)
-
-    assert {calls for row, calls in drop_in._counts().items()} == {2}
-
-
-@DEVICES
 def test_a_call_is_never_taken_for_an_earlier_one_that_differs(device, cold):
     def program():
         x, (a, b) = images(device), tensor((2, 4), device, torch.float32, grad=False).abs()
@@ -74,10 +59,18 @@ def test_a_call_is_never_taken_for_an_earlier_one_that_differs(device, cold):
             lambda: F.conv2d(last, weight, padding=2),
             lambda: F.conv2d(last, weight),  # its strides are set afterwards
             lambda: F.conv2d(x.double(), weight.double()),
+            lambda: F.group_norm(x, 2, a, b),
+            lambda: F.group_norm(x, 2, a, a),
+            lambda: F.group_norm(x, 2, None, b),
+            lambda: F.group_norm(x, 4, a, b),
+            lambda: torch.no_grad()(F.group_norm)(x, 4, a, b),
+            lambda: F.group_norm(x.detach(), 4, a, b),
+            lambda: F.group_norm(last, 4, a, b),
         ]
-        return [call() for call in calls + calls]
+        results = [call() for call in calls + calls]
+        return results, torch.tensor([y.requires_grad for y in results]).double()
 
-    assert not left(compare(program, device, "reference", same_strides=22))
+    assert not left(compare(program, device, "reference", same_strides=36))
 
 
 @pytest.mark.gpu

@@ -10,6 +10,7 @@ from torch.nn.utils.rnn import pack_padded_sequence
 
 import miopen_py as mi
 import miopen_py.torch as mt
+from miopen_py.torch.dropin import dispatcher, running
 
 pytestmark = pytest.mark.once
 
@@ -55,6 +56,7 @@ LAYERS = [
     ("avg_pool", lambda: nn.AvgPool2d(2), IMAGES[1:]),
     ("avg_pool", lambda: nn.AvgPool3d(2, ceil_mode=True), VOLUMES),
 ]
+REPLAYED = [row for row in LAYERS if row[0] not in dispatcher.SEQUENCE_OPS]
 EACH_LAYER = pytest.mark.parametrize(("op", "make", "shape"), LAYERS, ids=[op for op, _, _ in LAYERS])
 
 
@@ -86,6 +88,27 @@ def test_a_layer_gives_the_same_results_strides_gradients_and_state(op, make, sh
 
     assert ran(drop_in)[op] == {quick_backend(device)} and not left(drop_in)
     assert any("backward" in name for name in ran(drop_in)) or op == "batch_norm"  # which is its own gradient of x
+
+
+@DEVICES
+@pytest.mark.parametrize(("op", "make", "shape"), REPLAYED, ids=[op for op, _, _ in REPLAYED])
+def test_a_warm_call_is_replayed_with_its_own_tensors(op, make, shape, device, monkeypatch):
+    def calls(layer, seed):
+        for layout in ("contiguous", "channels_last") if shape[2:] else ("contiguous",):
+            x = tensor(shape, device, layout=layout, seed=seed)
+            yield from (torch.no_grad()(layer)(x), torch.inference_mode()(layer)(x))
+            yield from with_gradients(layer(x), [x, *layer.parameters()])
+
+    def program():
+        list(calls(built(make, device, torch.float64), seed=1))
+        with monkeypatch.context() as patch:
+            patch.setattr(running, "require_float_values", lambda _: pytest.fail("it was not replayed"))
+            layer = built(make, device, torch.float64)
+            return list(calls(layer, seed=2)), list(layer.buffers())
+
+    drop_in = compare(program, device, quick_backend(device), same_strides=3)
+
+    assert op in ran(drop_in) and not left(drop_in)
 
 
 @DEVICES

@@ -5,8 +5,9 @@ from typing import Any
 import torch
 
 from ...errors import UnsupportedError
+from ...layouts import axis_order, packed_strides
 from ...ops.batch_norm import batch_norm, batch_norm_backward, batch_norm_training
-from ..arguments import in_layout, is_channels_last, laid_out
+from ..arguments import in_layout, is_channels_last, is_recorded, laid_out
 from .dispatcher import Override
 from .recording import gradients
 from .running import Apply
@@ -34,8 +35,21 @@ def _normalized(
     return (apply(batch_norm, x, weight, bias, mean, var, eps=eps),)
 
 
+def _is_channels_last(x: Any) -> bool:
+    return is_channels_last(x) and (x.is_cuda or not x.is_contiguous())
+
+
+def _batch_norm(apply: Apply, x: Any, weight: Any, bias: Any, mean: Any, var: Any, training: bool, *rest: Any) -> Any:
+    """The operators below also give statistics, which inference with no gradient can do without."""
+    last = _is_channels_last(x)
+    is_packed = x.stride() == packed_strides(x.shape, axis_order(x.ndim, last))  # so they would agree on y's layout
+    if training or is_recorded(x, weight, bias, mean, var) or not is_packed or mean is None or var is None:
+        return torch._batch_norm_impl_index(x, weight, bias, mean, var, training, *rest)[0]
+    return laid_out(_normalized(apply, x, weight, bias, mean, var, False, *rest[:2])[0], last)
+
+
 def _miopen(apply: Apply, x: Any, *arguments: Any) -> tuple[Any, ...]:
-    last = is_channels_last(x) and (x.is_cuda or not x.is_contiguous())
+    last = _is_channels_last(x)
     y, *statistics = _normalized(apply, in_layout(x, last), *arguments)
     return laid_out(y, last), *(statistics or [x.new_empty(0, dtype=_wide(x)) for _ in range(2)])
 
@@ -92,6 +106,7 @@ def _library_backward(apply: Apply, x: Any, dy: Any, *rest: Any) -> tuple[Any, .
 
 
 OVERRIDES = [
+    Override("batch_norm", "batch_norm", _batch_norm, "shortcut"),
     Override("batch_norm", "native_batch_norm", _native, "forward"),
     Override("batch_norm", "miopen_batch_norm", _miopen, "forward"),
     Override("batch_norm", "cudnn_batch_norm", _cudnn, "forward"),

@@ -15,6 +15,7 @@ from . import internals, replay, running
 DEVICE_KEYS = {"cuda": "CUDA", "cpu": "CPU"}
 COMPOSITE_KEY = "CompositeImplicitAutograd"
 NOT_PLAIN = "it is traced, or under torch.func or a dispatch mode, or a tensor is not dense"
+SEQUENCE_OPS = ("lstm", "gru", "rnn", "ctc_loss")  # they read lengths from tensors, so they cannot be replayed
 
 Kernel = Callable[..., Any]  # kernel(dispatch keys, *arguments)
 
@@ -22,22 +23,29 @@ Kernel = Callable[..., Any]  # kernel(dispatch keys, *arguments)
 class Override(NamedTuple):
     """Our function for one of PyTorch's operators. It raises one of our errors, before any work, to decline a call.
 
-    PyTorch's autograd records a "forward" operator, and later calls the "backward" one. Their functions take `apply`
-    before the operator's arguments, and run our ops through it. A "composite" one has no derivative of its own, so its
-    function must record one.
+    PyTorch's autograd records a "forward" operator, and later calls the "backward" one. A "composite" one has no
+    derivative of its own, so its function must record one. A "shortcut" is a composite one whose lower operators are
+    ours too, so that those report what it declines.
+
+    The function takes `apply` before the operator's arguments, and runs our ops through it. One for SEQUENCE_OPS takes
+    only the arguments.
     """
 
     op: str  # as `enable` names it
     operator: str  # in torch.ops.aten
     function: Callable[..., Any]
-    kind: Literal["forward", "backward", "composite"]
+    kind: Literal["forward", "backward", "composite", "shortcut"]
+
+    @property
+    def is_composite(self) -> bool:
+        return self.kind in ("composite", "shortcut")
 
 
 def register(library: Any, override: Override, devices: Collection[str]) -> None:
     name, _, overload = override.operator.partition(".")
     operator = getattr(getattr(torch.ops.aten, name), overload or "default")
     # If a composite operator had a kernel for one device, torch.export would no longer decompose it.
-    for key in [COMPOSITE_KEY] if override.kind == "composite" else [DEVICE_KEYS[device] for device in devices]:
+    for key in [COMPOSITE_KEY] if override.is_composite else [DEVICE_KEYS[device] for device in devices]:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "(?s).*Overriding a previously registered kernel")
             library.impl(operator, _kernel(override, _original(operator, key), devices), key, with_keyset=True)
@@ -56,22 +64,28 @@ def _missing_kernel(message: str, *arguments: object) -> NoReturn:
 
 
 def _kernel(override: Override, original: Kernel, devices: Collection[str]) -> Kernel:
-    function, is_composite, is_gradient = override.function, override.kind == "composite", override.kind == "backward"
+    function, is_composite, is_gradient = override.function, override.is_composite, override.kind == "backward"
+    is_replayed, saves_result = override.op not in SEQUENCE_OPS, override.op == "softmax"
+    takes_gpu, takes_cpu = "cuda" in devices, "cpu" in devices
 
     def kernel(keys: Any, *arguments: Any) -> Any:
+        x = arguments[0]
         try:
-            if not is_composite:
+            if not is_composite or (takes_gpu and x.is_cuda) or (takes_cpu and x.is_cpu):
+                if is_composite and not (
+                    _is_plain(keys.raw_repr()) or _has_only_a_mode_in_a_checkpoint(keys, arguments)
+                ):
+                    raise errors.UnsupportedError(NOT_PLAIN)
+                if not is_replayed:
+                    running.require_float_values(x)
+                    return function(*arguments)
                 current = options.for_call(arguments[:2] if is_gradient else ())
                 results = replay.run(function, arguments, current)
-                options.note(current, results if override.op == "softmax" else arguments[0])
+                options.note(current, results if saves_result else x)
                 return results
-            if arguments[0].device.type in devices:
-                if not (_is_plain(keys.raw_repr()) or _has_only_a_mode_in_a_checkpoint(keys, arguments)):
-                    raise errors.UnsupportedError(NOT_PLAIN)
-                running.require_float_values(arguments[0])
-                return function(*arguments)
         except errors.Error as error:
-            running.leave(f"{override.op}_backward" if is_gradient else override.op, error)
+            if not (override.kind == "shortcut" and isinstance(error, running.DECLINES)):
+                running.leave(f"{override.op}_backward" if is_gradient else override.op, error)
         return original(keys, *arguments)
 
     internals.hide_from_dynamo(kernel)

@@ -1,7 +1,8 @@
 """The private or recent parts of PyTorch that the drop-in uses. If one is missing, the drop-in stays off."""
 
+import contextlib
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import torch
@@ -11,6 +12,9 @@ NEEDED = (
     "DispatchKeySet.from_raw_repr",
     "library.get_kernel",  # from PyTorch 2.9
     "library.Library._destroy",
+    "overrides._pop_mode_temporarily",
+    "_batch_norm_impl_index",
+    "_C._EnableTorchFunction",
     "_C._autograd._get_sequence_nr",
     "_C._conv_determine_backend_memory_format",
     "_C._current_autograd_node",
@@ -41,6 +45,18 @@ def hide_from_dynamo(function: Callable[..., Any]) -> None:
     frames = _C._dynamo.eval_frame
     skip = frames._FrameAction.SKIP
     frames.set_code_exec_strategy(function.__code__, frames._FrameExecStrategy(skip, skip))
+
+
+@contextlib.contextmanager
+def function_modes_enabled() -> Iterator[None]:
+    """Let a TorchFunctionMode see calls, even if our caller has disabled those. No subclass of Tensor sees them."""
+    with _C._EnableTorchFunction(), _C.DisableTorchFunctionSubclass():
+        yield
+
+
+def outside_mode() -> contextlib.AbstractContextManager[object]:
+    """Hide a block from the innermost TorchFunctionMode."""
+    return torch.overrides._pop_mode_temporarily()  # type: ignore[no-any-return]
 
 
 def flags() -> tuple[bool, ...]:

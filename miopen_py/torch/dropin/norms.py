@@ -3,6 +3,7 @@
 The dispatcher leaves out trailing arguments that have their defaults, so the defaults here are its own.
 """
 
+from functools import partial
 from typing import Any
 
 import torch
@@ -12,32 +13,32 @@ from ...ops import norm as ops
 from ..arguments import copies, in_layout, is_channels_last, is_recorded
 from ..norms import run_instance_norm, run_rms_norm
 from .dispatcher import Override
-from .recording import Recorded
-
-_layer, _rms = Recorded(ops.layer_norm), Recorded(ops.rms_norm)
-_group, _instance = Recorded(ops.group_norm), Recorded(ops.instance_norm)
+from .recording import with_gradient
+from .running import Apply
 
 
-def _layer_norm(x: Any, shape: Any, weight: Any = None, bias: Any = None, eps: float = 1e-5, cudnn: bool = True) -> Any:
-    return _layer(x.contiguous(), tuple(shape), weight, bias, eps=eps)
+def _layer_norm(
+    apply: Apply, x: Any, shape: Any, weight: Any = None, bias: Any = None, eps: float = 1e-5, cudnn: bool = True
+) -> Any:
+    return with_gradient(apply, ops.layer_norm, x.contiguous(), tuple(shape), weight, bias, eps=eps)
 
 
-def _rms_norm(x: Any, shape: Any, weight: Any = None, eps: float | None = None) -> Any:
-    return run_rms_norm(_rms, x, shape, weight, eps, is_channels_last(x))
+def _rms_norm(apply: Apply, x: Any, shape: Any, weight: Any = None, eps: float | None = None) -> Any:
+    return run_rms_norm(partial(with_gradient, apply, ops.rms_norm), x, shape, weight, eps, is_channels_last(x))
 
 
 def _group_norm(
-    x: Any, groups: int, weight: Any = None, bias: Any = None, eps: float = 1e-5, cudnn: bool = True
+    apply: Apply, x: Any, groups: int, weight: Any = None, bias: Any = None, eps: float = 1e-5, cudnn: bool = True
 ) -> Any:
     last = not x.is_cuda and is_channels_last(x)
-    return _group(in_layout(x, last), groups, weight, bias, eps=eps, channels_last=last)
+    return with_gradient(apply, ops.group_norm, in_layout(x, last), groups, weight, bias, eps=eps, channels_last=last)
 
 
-def _instance_norm(
-    x: Any, weight: Any, bias: Any, mean: Any, var: Any, use_input_stats: bool, momentum: float, eps: float, cudnn: bool
-) -> Any:
+def _instance_norm(apply: Apply, x: Any, weight: Any, bias: Any, mean: Any, var: Any, *rest: Any) -> Any:
+    use_input_stats, momentum, eps, cudnn = rest
     if use_input_stats:
-        return run_instance_norm(_instance, x, weight, bias, mean, var, momentum, eps)
+        op = partial(with_gradient, apply, ops.instance_norm)
+        return run_instance_norm(op, x, weight, bias, mean, var, momentum, eps)
     if mean is None or var is None:
         raise ShapeError("there are no running statistics to normalize by")
     if is_recorded(x, weight, bias):

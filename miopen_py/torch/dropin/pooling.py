@@ -9,29 +9,41 @@ from ...errors import ShapeError
 from ...ops.pool import avg_pool, avg_pool_backward, max_pool
 from ..arguments import batched, batched_like, in_layout, is_channels_last, laid_out
 from .dispatcher import Override
-from .recording import Recorded
+from .recording import with_gradient
 from .running import Apply
-
-_max_pool = Recorded(max_pool)
 
 
 def _maximum(
-    rank: int, input: Any, window: Any, stride: Any = (), padding: Any = 0, dilation: Any = 1, ceil_mode: bool = False
+    rank: int,
+    apply: Apply,
+    input: Any,
+    window: Any,
+    stride: Any = (),
+    padding: Any = 0,
+    dilation: Any = 1,
+    ceil_mode: bool = False,
 ) -> Any:
     x, last = batched("max_pool", input, rank), input.ndim == rank + 2 and is_channels_last(input)
     parameters = {"stride": stride or window, "padding": padding, "dilation": dilation, "ceil_mode": ceil_mode}
-    return batched_like(_max_pool(in_layout(x, last), window, **parameters, channels_last=last), input)
+    y = with_gradient(apply, max_pool, in_layout(x, last), window, **parameters, channels_last=last)
+    return batched_like(y, input)
 
 
 def _maximum_1d(
-    x: Any, window: Any, stride: Any = (), padding: Any = (0,), dilation: Any = (1,), ceil_mode: bool = False
+    apply: Apply,
+    x: Any,
+    window: Any,
+    stride: Any = (),
+    padding: Any = (0,),
+    dilation: Any = (1,),
+    ceil_mode: bool = False,
 ) -> Any:
     """As in PyTorch, it is a 2-D one, and so keeps a transposed layout; but not on the CPU with no gradient."""
     if x.ndim not in (2, 3):
         raise ShapeError(f"max_pool: input must have 2 or 3 axes, not {x.ndim}")
     x = x if x.is_cuda or (x.requires_grad and torch.is_grad_enabled()) else x.contiguous()
     sizes = (1, *window), (1, *(stride or window)), (0, *padding), (1, *dilation)
-    return _maximum(2, x.unsqueeze(-2), *sizes, ceil_mode).squeeze(-2)
+    return _maximum(2, apply, x.unsqueeze(-2), *sizes, ceil_mode).squeeze(-2)
 
 
 def _average_parameters(window: Any, stride: Any = (), *rest: Any) -> dict[str, Any]:

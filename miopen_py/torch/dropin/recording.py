@@ -14,7 +14,7 @@ from ...family.record import Record, recorded
 from ...settings import Options
 from .. import equivalents, options
 from ..arguments import XP, is_recorded, laid_out, require_floats
-from . import running
+from . import replay, running
 from .running import Apply
 
 
@@ -33,50 +33,74 @@ def gradients(
     return gradient.backward(Step(needed, saved, shapes, parameters, apply, XP), dy)
 
 
+def with_gradient(
+    apply: Any, function: Callable[..., Any], *arguments: Any, channels_last: bool = False, **keywords: Any
+) -> Any:
+    """Apply an op, with a node if autograd needs one. Its first operand must have the layout of its result."""
+    record, tensors = recorded(operation_of(function), arguments, keywords)
+    require_floats(record.op.name, *tensors)
+    if not is_recorded(*tensors):
+        return _computed(apply, record, channels_last, tensors)
+    is_traced = isinstance(apply, replay.Tracer)
+    call = _Call(record.with_integers_read(), channels_last, apply.options, replay.run if is_traced else replay.skip)
+    return apply.step(_apply_node, call, *tensors) if is_traced else _apply_node(call, *tensors)
+
+
 class Recorded:
-    """One op, called as a `library.Operator` is. Its first operand must have the layout of its result."""
+    """One op, called as a `library.Operator` is, for an override that is not replayed."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        self._op = operation_of(function)
+        self._function = function
 
-    def __call__(self, *arguments: Any, channels_last: bool = False, **keywords: Any) -> Any:
-        record, tensors = recorded(self._op, arguments, keywords)
-        require_floats(self._op.name, *tensors)
+    def __call__(self, x: Any, *arguments: Any, **keywords: Any) -> Any:
         current = options.for_call()
-        if is_recorded(*tensors):
-            results = _apply_node(record.with_integers_read(), current, channels_last, *tensors)
-        else:
-            results = _computed(record, current, channels_last, tensors)
-        options.note(current, tensors[0])
+        results = with_gradient(replay.Direct(current), self._function, x, *arguments, **keywords)
+        options.note(current, x)
         return results
 
 
-def _computed(record: Record, current: Options, channels_last: bool, tensors: Sequence[Any]) -> Any:
-    with running.observed(current):
-        results = record.op.function(**record.keywords(tensors))
+def _computed(apply: Apply, record: Record, channels_last: bool, tensors: Sequence[Any]) -> Any:
+    results = apply(record.op.function, **record.keywords(tensors))
     return results if isinstance(results, tuple) else laid_out(results, channels_last)
+
+
+class _Call:
+    """All of a node but its tensors. The nodes that one replay makes share it, and so replay their own work."""
+
+    def __init__(self, record: Record, channels_last: bool, current: Options, run: Callable[..., Any]) -> None:
+        self.record, self.channels_last, self.run = record, channels_last, run
+        self.forward_options, self.options = current, options.for_any_thread(current)
+        # If the library is off for this call, so it is for its gradient.
+        self.backward_options = running.completed(self.options)
+
+    def forward(self, apply: Apply, *tensors: Any) -> Any:
+        return _computed(apply, self.record, self.channels_last, tensors)
+
+    def backward(self, apply: Apply, *arguments: Any) -> tuple[Any, ...]:
+        """Takes the saved tensors, the gradients of the results, and which gradients are wanted."""
+        count = len(self.record.shapes)
+        tensors, dys, wanted = arguments[:count], arguments[count:-1], arguments[-1]
+        require_floats(self.record.op.name, *dys)
+        return None, *self.record.gradients(tensors, wanted, dys, apply, XP)
 
 
 class Node(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, record: Record, current: Options, channels_last: bool, *tensors: Any) -> Any:
-        ctx.record, ctx.options = record, options.for_any_thread(current)
-        ctx.completed = running.completed(ctx.options)  # if the library is off for this call, so it is for its gradient
-        ctx.save_for_backward(*equivalents.to_save(record, tensors))
-        return _computed(record, current, channels_last, tensors)
+    def forward(ctx: Any, call: _Call, *tensors: Any) -> Any:
+        ctx.call, ctx.options = call, call.options
+        ctx.save_for_backward(*equivalents.to_save(call.record, tensors))
+        return call.run(call.forward, tensors, call.forward_options)
 
     @staticmethod
-    def backward(ctx: Any, *dys: Any) -> tuple[Any, ...]:
-        record, tensors, wanted = ctx.record, ctx.saved_tensors, ctx.needs_input_grad[3:]
+    def backward(ctx: Any, *dys: Any) -> Any:
+        call, tensors, wanted = ctx.call, ctx.saved_tensors, ctx.needs_input_grad[1:]
         try:
             if torch.is_grad_enabled():
                 raise errors.UnsupportedError("the gradient itself needs a derivative")
-            require_floats(record.op.name, *dys)
-            with running.observed(ctx.completed):
-                return None, None, None, *record.gradients(tensors, wanted, dys, running.apply_directly, XP)
+            return call.run(call.backward, (*tensors, *dys, wanted), call.backward_options)
         except errors.Error as error:
-            running.leave(f"{record.op.name}_backward", error)
-        return None, None, None, *equivalents.gradients(record, tensors, wanted, dys)
+            running.leave(f"{call.record.op.name}_backward", error)
+        return None, *equivalents.gradients(call.record, tensors, wanted, dys)
 
 
 _apply_node = super(torch.autograd.Function, Node).apply  # `Node.apply` spends microseconds on torch.func first

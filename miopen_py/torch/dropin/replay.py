@@ -1,134 +1,140 @@
-"""Spares the host an override's own Python: a call that is like an earlier one goes straight to that one's plans.
+"""Spares the host an override's own Python: a call that is like an earlier one goes straight to that one's steps.
 
-A training step makes hundreds of calls, and the GPU would wait for them. An override qualifies where it only hands
-its own arguments to our ops, and returns their results as they are.
+A training step makes hundreds of calls, and the GPU would wait for them. So the first call is traced, and its steps are
+written out as a function with no branches. A step is a plan of ours, or a function of PyTorch's that gave a tensor.
+An override must therefore not depend on its tensors' values or addresses.
 """
 
-import functools
-import operator
-import threading
+# mypy: allow-subclassing-any
+
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
+from torch import Tensor
+from torch.autograd import forward_ad
 
-from ...arrays.torch import compiled_guard
+from ...arrays.torch import compiled_guard, is_traced
 from ...engine import cache
+from ...engine.launch import define
 from ...engine.plan import plan
+from ...family.operation import operation_of
+from ...family.record import recorded
 from ...settings import Options
 from . import internals, running
 
-MAX_KNOWN_CALLS = 32  # of one operator and shape
+MAX_REPLAYS = 32  # of one operator and shape
+CONVERSIONS = (Tensor.contiguous, Tensor.float, Tensor.resize_, Tensor.to)  # these often have nothing to do
 
-Takes = Callable[[Sequence[Any]], bool]
-Run = Callable[[Sequence[Any]], Any]
+Replay = Callable[..., Any]  # takes the override's arguments; gives None unless they are like the traced ones
 
+TEMPLATE = """\
+def replay({parameters}):
+    if {matches}:
+        {steps}
+"""
 
-class Known(NamedTuple):
-    """A call that has been seen. Both functions take the operator's arguments."""
-
-    takes: Takes  # whether they differ from that call's only in their tensors' addresses
-    replay: Run | None  # None if the override does not qualify
-
-
-class _Thread(threading.local):
-    def __init__(self) -> None:
-        self.calls: cache.Cache[list[Known]] = cache.Cache()
-
-
-_thread = _Thread()
-cache.on_stale.append(lambda: setattr(_thread, "calls", cache.Cache()))
+_replays: cache.Cache[list[Replay]] = cache.Cache()
+cache.on_stale.append(_replays.clear)
 
 
 def run(function: Callable[..., Any], arguments: Sequence[Any], options: Options) -> Any:
-    """Run an override's function, or the plans that it ran for a call like this one."""
-    shapes = arguments[0].shape, getattr(arguments[1], "shape", None)
-    key = function, options, running.default_backend, internals.flags(), shapes
-    is_known = False
-    for takes, replay in _thread.calls.get(key) or ():
-        if is_known := takes(arguments):
-            if replay:
-                return replay(arguments)
-            break
+    """Run `function(apply, *arguments)`, or the steps that it took for a call like this one."""
+    shapes = len(arguments), arguments[0].shape, getattr(arguments[1], "shape", None) if len(arguments) > 1 else None
+    key = function, options, running.default_backend, internals.flags(), torch.is_grad_enabled(), shapes
+    has_tangents = forward_ad._current_level >= 0
+    for replay in () if has_tangents else _replays.get(key) or ():
+        if (results := replay(*arguments)) is not None:
+            return results
     running.require_float_values(arguments[0])
-    tensors = _tensors(arguments)
-    with running.observed(options):
-        if is_known or len(set(map(id, tensors))) < len(tensors):  # a tensor that is given twice has no one place
-            return function(running.apply_directly, *arguments)
-        results = function(recorder := Recorder(arguments), *arguments)
-    if (calls := _thread.calls.get(key)) is None:  # anew, since tuning empties the cache
-        _thread.calls.add(key, calls := [])
-    calls[:] = [recorder.known(results), *calls[: MAX_KNOWN_CALLS - 1]]
+    if has_tangents or is_traced(*_tensors(arguments)):
+        return skip(function, arguments, options)
+    with internals.function_modes_enabled(), Tracer(options, arguments) as tracer:
+        results = function(tracer, *arguments)
+    if (replays := _replays.get(key)) is None:  # anew, since tuning empties the cache
+        _replays.add(key, replays := [])
+    replays[:] = [tracer.replay(results), *replays[: MAX_REPLAYS - 1]]
     return results
 
 
-class Recorder:
-    """Runs the ops for one call of an override, and notes where each of their tensors came from.
+def skip(function: Callable[..., Any], arguments: Sequence[Any], options: Options) -> Any:
+    """As `run`, for a call that cannot be replayed."""
+    return function(Direct(options), *arguments)
 
-    A place counts over None, the operator's arguments, and then each step's results.
-    """
 
-    def __init__(self, arguments: Sequence[Any]) -> None:
-        self._arguments, self._values = arguments, [None, *arguments]
-        self._steps: list[tuple[Callable[..., Any], list[int | None]]] = []
-        self._strides: list[tuple[Any, tuple[int, ...]]] = []
+class Direct:
+    """The `apply` of a call that is not traced."""
 
-    def __call__(self, function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
-        """The op's tensors must be positional arguments."""
-        step, tensors = plan(function, *arguments, **keywords), _tensors(arguments)
-        results = step(*tensors)
-        self._add(step, tensors, _as_tuple(results))
+    def __init__(self, options: Options) -> None:
+        self.options = options
+
+    def __call__(self, op: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+        with running.observed(self.options):
+            return op(*arguments, **keywords)
+
+
+class Tracer(torch.overrides.TorchFunctionMode):
+    """The `apply` of a first call. As a mode, it also sees the functions of PyTorch's that the override calls."""
+
+    def __init__(self, options: Options, arguments: Sequence[Any]) -> None:
+        self.options = options
+        self._constants: dict[str, Any] = {}
+        self._variables: dict[int, tuple[str, Any]] = {}  # by id: each tensor's name, and the tensor to keep that id
+        self._steps: list[str] = []
+        self._parameters = [f"argument{index}" for index in range(len(arguments))]
+        self._matches = []
+        for name, value in zip(self._parameters, arguments, strict=True):
+            if isinstance(value, Tensor) and id(value) not in self._variables:
+                self._variables[id(value)] = name, value
+            else:
+                self._matches.append(
+                    f"{name} {'is' if value is None or _tensors([value]) else '=='} {self._text(value)}"
+                )
+        names, tensors = zip(*self._variables.values(), strict=True)
+        self._matches.append(f"{self._text(compiled_guard(*tensors))}({', '.join(names)})")
+
+    def __call__(self, op: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+        with internals.outside_mode(), running.observed(self.options):
+            planned = plan(op, *arguments, **keywords)
+        return self.step(planned, *_tensors(recorded(operation_of(op), arguments, keywords)[1]))
+
+    def step(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Call a function as one step, whatever it does inside."""
+        with internals.outside_mode():
+            return self.__torch_function__(function, (), arguments)
+
+    def __torch_function__(self, function: Any, types: Any, arguments: Any = (), keywords: Any = None) -> Any:
+        strides = arguments[0].stride() if function in CONVERSIONS else None
+        results = function(*arguments, **keywords or {})
+        has_done_nothing = function in CONVERSIONS and results is arguments[0] and results.stride() == strides
+        if _tensors(results if isinstance(results, tuple | list) else [results]) and not has_done_nothing:
+            named = [f"{name}={self._text(value)}" for name, value in (keywords or {}).items()]
+            call = f"{self._text(function)}({', '.join([*map(self._text, arguments), *named])})"
+            self._steps.append(f"{self._target(results)} = {call}")
         return results
 
-    def known(self, returned: Any) -> Known:
-        """Of the work that the override did itself, only the making of empty tensors can be replayed."""
-        for item in _as_tuple(returned):
-            if self._place(item) is None and item.shape == (0,):
-                self._add(functools.partial(torch.empty, 0, dtype=item.dtype, device=item.device), [], [item])
-        outputs = [self._place(item) for item in _as_tuple(returned)]
-        places = [*outputs, *(place for _, inputs in self._steps for place in inputs)]
-        qualifies = None not in places and all(result.stride() == strides for result, strides in self._strides)
-        return Known(_matcher(self._arguments), _replay(self._steps, outputs) if qualifies else None)
+    def replay(self, results: Any) -> Replay:
+        steps = "\n        ".join([*self._steps, f"return {self._text(results)}"])
+        source = TEMPLATE.format(
+            parameters=", ".join(self._parameters), matches=" and ".join(self._matches), steps=steps
+        )
+        return define("replay", source, self._constants)
 
-    def _add(self, step: Callable[..., Any], inputs: Sequence[Any], results: Sequence[Any]) -> None:
-        self._steps.append((step, [self._place(tensor) for tensor in inputs]))
-        self._values += results
-        self._strides += [(result, result.stride()) for result in results]
+    def _text(self, value: Any) -> str:
+        """An expression that gives this value in a replay."""
+        if isinstance(value, Tensor):
+            return self._variables[id(value)][0]
+        if isinstance(value, tuple | list) and _tensors(value):
+            return f"({', '.join(map(self._text, value))},)"
+        self._constants[name := f"constant{len(self._constants)}"] = value
+        return name
 
-    def _place(self, item: Any) -> int | None:
-        return next((place for place, value in enumerate(self._values) if value is item), None)
-
-
-def _tensors(arguments: Sequence[Any]) -> list[Any]:
-    return [item for item in arguments if isinstance(item, torch.Tensor)]
-
-
-def _matcher(recorded: Sequence[Any]) -> Takes:
-    count, is_tensor = len(recorded), [isinstance(item, torch.Tensor) for item in recorded]
-    tensors, others = (_picker([i for i in range(count) if is_tensor[i] == wanted]) for wanted in (True, False))
-    are_alike, same = compiled_guard(*tensors(recorded)), others(recorded)
-    return lambda arguments: len(arguments) == count and are_alike(*tensors(arguments)) and others(arguments) == same
+    def _target(self, result: Any) -> str:
+        """What a replay assigns this result to."""
+        if isinstance(result, tuple | list):
+            return f"({', '.join(map(self._target, result))},)"
+        return self._variables.setdefault(id(result), (f"result{len(self._variables)}", result))[0]
 
 
-def _replay(recorded: Sequence[tuple[Callable[..., Any], Any]], outputs: Sequence[Any]) -> Run:
-    steps, returned = [(step, _picker(places)) for step, places in recorded], operator.itemgetter(*outputs)
-
-    def replay(arguments: Sequence[Any]) -> Any:
-        values: tuple[Any, ...] = (None, *arguments)
-        for step, arrays in steps:
-            results = step(*arrays(values))
-            values += results if type(results) is tuple else (results,)
-        return returned(values)
-
-    return replay
-
-
-def _picker(places: Sequence[int]) -> Callable[[Sequence[Any]], tuple[Any, ...]]:
-    """Unlike `itemgetter`, it gives a tuple however few they are."""
-    if len(places) > 1:
-        return operator.itemgetter(*places)
-    return operator.itemgetter(slice(places[0], places[0] + 1) if places else slice(0))
-
-
-def _as_tuple(results: Any) -> tuple[Any, ...]:
-    return results if isinstance(results, tuple) else (results,)
+def _tensors(items: Sequence[Any]) -> list[Any]:
+    return [item for item in items if isinstance(item, Tensor)]

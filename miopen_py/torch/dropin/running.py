@@ -16,6 +16,7 @@ from . import internals, tally
 
 Apply = Callable[..., Any]  # apply(op, *arguments, **keywords) runs one of our ops
 
+DECLINES = (UnsupportedError, errors.ShapeError, errors.DTypeError)  # any other error is a failure
 LIBRARY_IS_OFF = "the program has set torch.backends.cudnn.enabled = False, so MIOpen is not used"
 
 default_backend = "auto"  # as `enable` read it from the environment
@@ -31,7 +32,7 @@ class _Observer(NamedTuple):
 
     def before_planning(self, device: Device | None) -> None:
         if isinstance(device, GPU) and torch.cuda.is_current_stream_capturing():  # planning waits for the stream
-            raise UnsupportedError("this thread first met the problem while a graph was being captured")
+            raise UnsupportedError("the problem was first met while a graph was being captured")
 
 
 def completed(options: Options) -> Options:
@@ -70,6 +71,6 @@ def leave(op: str, error: errors.Error) -> None:
         raise torch.cuda.OutOfMemoryError(str(error)) from error  # programs catch this one, and try smaller tiles
     if isinstance(error, errors.OptionError | errors.VerificationError):
         raise error
-    if not isinstance(error, UnsupportedError | errors.ShapeError | errors.DTypeError):
+    if not isinstance(error, DECLINES):
         errors.warn(f"{op} is left to PyTorch: {error.rule}")
     tally.counter_for(op, tally.PYTORCH, "", error.rule.partition("\n")[0])()
