@@ -4,7 +4,6 @@ import contextlib
 import threading
 import time
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Literal, NamedTuple
 
 from ..errors import DeviceError
@@ -16,6 +15,7 @@ from . import notes
 
 Stage = Literal["listing", "compiling", "running"]
 
+MAX_PROBLEM_LENGTH = 400
 SECONDS_BETWEEN_READS = 0.05  # a process that lives on must learn of another's crash
 
 
@@ -29,17 +29,17 @@ class Ban(NamedTuple):
     stage: str
     problem: str
     error: str  # the GPU's; empty if the process died
-    path: Path
+    path: str  # of its file
 
     @property
     def sentence(self) -> str:
-        work = f"{self.stage} {self.kernel or 'its kernels'} for {self.problem}"
+        work = f"{self.stage} {'it' if self.kernel else 'its kernels'} for {self.problem}"
         if self.error:
             event = f"the GPU failed while MIOpen was {work} ({self.error})"
         else:
             event = f"a process crashed or was killed while MIOpen was {work}"
         subject = self.kernel or f"MIOpen's {self.op}"
-        return printable(f"{subject} is left out, since {event}; to undo this, delete {self.path}")
+        return f"{printable(f'{subject} is left out, since {event}')}; to undo this, delete {printable(self.path)}"
 
 
 @contextlib.contextmanager
@@ -68,13 +68,17 @@ def watch(call: Call, context: Context, stage: Stage, kernel: str = "") -> Itera
             forget()
         raise
     finally:
-        notes.OWN.set(thread, None)
+        try:
+            notes.OWN.set(thread, None)
+        except BaseException:  # Ctrl-C came just now
+            notes.OWN.set(thread, None)
+            raise
 
 
 def _described(call: Call) -> str:
     words = [f"{name}={t.dtype}{list(t.shape)}" for name, t in zip(call.names, call.tensors, strict=True) if t]
     words += [f"{name}={value!r}" for name, value in call.named_parameters.items()]
-    return f"{call.op.name}({', '.join(words)})"
+    return f"{call.op.name}({printable(', '.join(words), MAX_PROBLEM_LENGTH)})"
 
 
 def _lasting_error(context: Context) -> str:
@@ -91,11 +95,11 @@ def _lasting_error(context: Context) -> str:
 def bans() -> list[Ban]:
     """For every GPU and MIOpen build."""
     found = []
-    for path, left in notes.left_behind(files.cache_folder()):
+    for path, left in notes.left_behind():
         for note in left:
             fields = [note.get(name) for name in Ban._fields[:-1]] if isinstance(note, dict) else [None]
             if all(isinstance(field, str) for field in fields):
-                found.append(Ban._make([*fields, path]))
+                found.append(Ban._make([*fields, str(path)]))
     return found
 
 

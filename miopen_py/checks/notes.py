@@ -13,7 +13,7 @@ import os
 import tempfile
 import threading
 import zlib
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -44,17 +44,23 @@ class OwnFile:
 
     def __init__(self) -> None:
         self._start()
-        system.after_fork(self._start)  # the file and its lock stay the parent's
+        system.after_fork(self._start_in_child)
         atexit.register(self._end)
 
     def _start(self) -> None:
-        self.name = f"{os.urandom(8).hex()}.jsonl"
+        self.name = _new_name()
         self._lock = threading.RLock()
         self._notes: dict[int, bytes] = {}  # by thread
         self._cache: Path | None = None
         self._file: BinaryIO | None = None
         self._size = RESERVED_BYTES
         self._has_ended = False
+
+    def _start_in_child(self) -> None:
+        """The file and its lock stay the parent's."""
+        if self._file:
+            self._file.close()
+        self._start()
 
     def set(self, thread: int, note: Note | None) -> None:
         with self._lock:
@@ -64,7 +70,7 @@ class OwnFile:
                 self._notes.pop(thread, None)
             if self._has_ended:
                 return
-            if self._cache != (cache := files.cache_folder()) or self._was_removed():
+            if note and (self._cache != (cache := files.cache_folder()) or self._was_removed()):
                 self._move(cache)
             if self._file:
                 content = _HEADER_LINE + b"".join(self._notes.values()) if self._notes else b""
@@ -98,6 +104,10 @@ class OwnFile:
             self._remove()
 
 
+def _new_name() -> str:
+    return f"{os.urandom(8).hex()}.jsonl"
+
+
 def _line(fields: Note) -> bytes:
     return json.dumps(fields).encode() + b"\n"
 
@@ -126,14 +136,21 @@ def _create(cache: Path, name: str, content: bytes) -> BinaryIO | None:
 
 def leave(note: Note) -> None:
     """Save a note as if its process had died."""
-    if file := _create(files.cache_folder(), f"{os.urandom(8).hex()}.jsonl", _HEADER_LINE + _line(note)):
+    if file := _create(files.cache_folder(), _new_name(), _HEADER_LINE + _line(note)):
         file.close()
 
 
-def left_behind(cache: Path) -> Iterator[tuple[Path, Collection[Any]]]:
+def remove(name: str) -> None:
+    """Remove the file of a process that we have stopped ourselves."""
+    for folder in folders(files.cache_folder()):
+        with contextlib.suppress(OSError):
+            (folder / name).unlink()
+
+
+def left_behind() -> Iterator[tuple[Path, list[Any]]]:
     """Each file whose process is gone, and its notes. Blank files are removed."""
-    usual = folders(cache)[0]
-    for folder in folders(cache):
+    usual, *others = folders(files.cache_folder())
+    for folder in (usual, *others):
         try:
             names = sorted(os.listdir(folder))
         except OSError:

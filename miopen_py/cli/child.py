@@ -16,6 +16,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from .. import system
+from ..checks import notes
 from ..errors import Error
 
 Job = TypeVar("Job")
@@ -40,11 +41,11 @@ def each(
         child = context.Process(target=_serve, args=(work, jobs[done:], writer))
         child.start()
         writer.close()
+        started = result = None
         try:
-            not_started = _receive(reader, child, timeout=None)  # the time that it takes to start is no job's
-            result = None
+            started = _receive(reader, child, timeout=None)  # the time that it takes to start is no job's
             while done < len(jobs) and not isinstance(result, Failure):
-                result = not_started or _receive(reader, child, timeout)
+                result = started if isinstance(started, Failure) else _receive(reader, child, timeout)
                 done += 1
                 yield result
             child.join(timeout)
@@ -52,6 +53,8 @@ def each(
             child.kill()
             child.join()
             reader.close()
+            if isinstance(started, str) and not isinstance(result, Failure):  # as after Ctrl-C, which bans nothing
+                notes.remove(started)
 
 
 def _receive(reader: Any, child: Any, timeout: float | None) -> Any:
@@ -73,7 +76,7 @@ def _serve(work: Callable[[Job], object], jobs: Sequence[Job], writer: Any) -> N
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent hears it too, and ends us
     os.dup2(2, 1)  # what libraries print must stay out of the report
     warnings.formatwarning = plain_warning
-    writer.send(None)  # it has started
+    writer.send(notes.OWN.name)  # it has started
     for job in jobs:
         try:
             writer.send(work(job))

@@ -29,6 +29,7 @@ def show(checking: bool, as_json: bool) -> bool:
         fields = {"healthy": is_well, **found._asdict(), "check": results and results._asdict()}
         fields |= {
             "folders": [folder._asdict() for folder in found.folders],
+            "bans": [ban._asdict() for ban in found.bans],
             "backends": [*found.backends, "reference"],
         }
         print(json.dumps(fields))
@@ -55,11 +56,13 @@ def _diagnosis_text(found: doctor.Diagnosis) -> str:
     folders = [
         (f.name, "works" if f.works else "FAILS", f"{f.variable} moves it", printable(f.path)) for f in found.folders
     ]
+    bans = [printable(f"On {ban.gpu}, with MIOpen {ban.miopen}: ") + ban.sentence for ban in found.bans]
     bodies = {
         "Software": table(list(found.software.items())),
         "Libraries": table(list(found.libraries.items())),
         "Devices": table(list(found.devices.items())),
         "Folders": table(folders),
+        "Bans": "\n".join(bans),
         "Environment": "\n".join(printable(f"{name}={value}") for name, value in found.environment.items()),
         "Backends": ", ".join([*found.backends, "reference"]) if found.backends else "reference (NumPy, on the CPU)",
         "Warnings": "\n".join(found.warnings),

@@ -1,4 +1,4 @@
-"""What `miopen-py doctor` finds: this machine's libraries, devices, settings and folders."""
+"""What `miopen-py doctor` finds: this machine's libraries, devices, settings, folders and bans."""
 
 import contextlib
 import importlib.metadata
@@ -7,6 +7,7 @@ import platform
 from typing import NamedTuple
 
 from .. import settings, system
+from ..checks import crashes
 from ..errors import Error, LibraryNotFoundError
 from ..raw import binding, loader
 from ..runtime import hip_binding, survey
@@ -26,6 +27,7 @@ class Diagnosis(NamedTuple):
     libraries: dict[str, str]
     devices: dict[str, str]
     folders: list[Folder]
+    bans: list[crashes.Ban]
     environment: dict[str, str]
     backends: tuple[str, ...]  # those that run on this machine's GPU
     warnings: list[str]
@@ -44,7 +46,8 @@ def diagnose() -> Diagnosis:
     environment = {name: value for name, value in sorted(os.environ.items()) if name.startswith(VARIABLES)}
     warnings = variables.warnings(os.environ, _miopens_file())
     faults = list(dict.fromkeys(faults))
-    return Diagnosis(dict(_software()), libraries, dict(devices), folders, environment, backends, warnings, faults)
+    software, bans = dict(_software()), crashes.bans()
+    return Diagnosis(software, libraries, dict(devices), folders, bans, environment, backends, warnings, faults)
 
 
 def _miopens_file() -> str | None:

@@ -91,7 +91,7 @@ class _Thread(threading.local):
 
 
 _thread = _Thread()
-_locks: dict[GPU, contextlib.AbstractContextManager[object]] = {}
+_locks: dict[GPU, "threading.RLock"] = {}
 
 
 def _amd(device: object) -> GPU:
@@ -117,7 +117,7 @@ def _destroy(device: GPU, native: Any) -> None:
             device.clear_error()
 
 
-def lock_of(device: GPU) -> contextlib.AbstractContextManager[object]:
+def lock_of(device: GPU) -> "threading.RLock":
     """Hold it to plan on this GPU, or to use the ops' handles for it. They have no locks of their own."""
     return _locks.setdefault(device, threading.RLock())
 
