@@ -150,7 +150,7 @@ def bind(arguments: Arguments, options: Options, *, descriptors: bool = False, p
             reader = adapters[index]
             views.append(_naming(names[index], view, operands[index], stream, reader) if reader else None)
         tensors = tuple(view.descriptor if view else operand for view, operand in zip(views, operands, strict=True))
-        call = call_with(arguments, tensors[: len(inputs)], nesting)
+        call = call_with(arguments._replace(stream=stream), tensors[: len(inputs)], nesting)
     return Bound(call, options, stream, names, operands, adapters, views, tensors)
 
 

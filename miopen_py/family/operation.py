@@ -11,10 +11,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..arrays import adapter_for, dlpack
 from ..arrays.view import as_ndarray
 from ..descriptors.base import real
 from ..dtypes import DType
-from ..errors import DTypeError, ShapeError
+from ..errors import DTypeError, ShapeError, UnsupportedError
+from ..runtime import GPU, as_stream
 from .docstrings import document_op
 from .problem import Problem
 
@@ -68,10 +70,15 @@ class Integers(NamedTuple):
     name: str
     optional: bool = False
 
-    def read(self, value: Any) -> Any:
-        """As a tuple, or a tuple of tuples."""
+    def read(self, value: Any, stream: object = None) -> Any:
+        """As a tuple, or a tuple of tuples. `stream` is that of the call."""
         if value is None and self.optional:
             return None
+        if _is_out_of_reach(value, stream):
+            raise UnsupportedError(
+                f"{self.name} is on the GPU, and cannot be read while a graph is being captured",
+                "Pass a list, or an array on the CPU. The graph keeps the values that it has now.",
+            )
         is_frameworks = hasattr(type(value), "tolist") and not isinstance(value, np.ndarray)  # it may be on a GPU
         try:
             array = as_ndarray(value.tolist() if is_frameworks else value)
@@ -88,6 +95,17 @@ class Integers(NamedTuple):
 
     def described(self, form: object) -> str:
         return f"{self.name} of shape {form}" if form else ""
+
+
+def _is_out_of_reach(array: Any, stream: object) -> bool:
+    """Whether it is on a GPU, where a copy to the host would now spoil a capture."""
+    if not hasattr(array, "__dlpack_device__"):
+        return False
+    device = dlpack.device_of(*array.__dlpack_device__())
+    if not isinstance(device, GPU):
+        return False
+    current = adapter_for(array).stream_getter(device)
+    return any(map(device.capturing, (as_stream(stream or 0), current() if current else 0)))
 
 
 def shape_of(integers: tuple[Any, ...]) -> tuple[int, ...]:

@@ -62,4 +62,11 @@ def run_ctc_loss(
         losses = losses.masked_fill(losses.isinf(), 0)
     if reduction == "none":
         return losses.squeeze(0) if log_probs.ndim == 2 else losses
-    return losses.sum() if reduction == "sum" else (losses / labels.to(losses).clamp_min(1)).mean()
+    return losses.sum() if reduction == "sum" else (losses / _beside(losses, labels).clamp_min(1)).mean()
+
+
+def _beside(losses: Any, counts: Any) -> Any:
+    """The counts, with the dtype and device of the losses. A copy from the host would spoil a graph's capture."""
+    if losses.is_cuda and not torch.compiler.is_compiling() and torch.cuda.is_current_stream_capturing():
+        return torch.stack([losses.new_full((), count) for count in counts.tolist()])
+    return counts.to(losses)
