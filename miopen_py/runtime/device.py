@@ -94,7 +94,7 @@ class GPU(Device, ABC):
         self._process = os.getpid()
         system.after_fork(lambda: setattr(self, "guarded", True))
         self._library, self._prefix = ctypes.CDLL(library), "hip" if self.kind == "rocm" else "cu"
-        self._idle_events: list[int] = []
+        self._idle_events: dict[bool, list[int]] = {False: [], True: []}  # by whether they are timed
         # These are on the path of a warm call, so they skip the vendor's Python binding.
         self.launch = self._c_function(launcher, parameters)
         self._record = self._c_function(f"{self._prefix}EventRecord", "uintptr_t, uintptr_t")
@@ -102,6 +102,8 @@ class GPU(Device, ABC):
         self.get_capture_state = self._c_function(f"{self._prefix}StreamIsCapturing", "uintptr_t, int *")
         self._exchange_capture_mode = self._c_function(f"{self._prefix}ThreadExchangeStreamCaptureMode", "int *")
         self._query = self._c_function(f"{self._prefix}EventQuery", "uintptr_t")
+        self._await = self._c_function(f"{self._prefix}EventSynchronize", "uintptr_t")
+        self._elapsed = self._c_function(f"{self._prefix}EventElapsedTime", "float *, uintptr_t, uintptr_t")
 
     @property
     def model(self) -> str:
@@ -134,7 +136,7 @@ class GPU(Device, ABC):
 
     @abstractmethod
     def launcher(self, kernel: Kernel) -> Launch:
-        """It has its own buffer for the arguments, so keep it to one thread."""
+        """It has its own buffer for the arguments, so one thread at a time may use it."""
 
     def allow_shared(self, function: int, nbytes: int) -> None:
         """Let a kernel be launched with this much BLOCK_SHARED."""
@@ -257,17 +259,14 @@ class Event:
     _handle = 0
 
     def __init__(self, device: GPU, stream: int, timed: bool = False) -> None:
-        self._device, self._timed = device, timed
+        self._device, self._idle = device, device._idle_events[timed]
         try:
-            self._handle = self._create() if timed else device._idle_events.pop()
+            self._handle = self._idle.pop()
         except IndexError:
-            self._handle = self._create()
+            self._handle = int(device.call("EventCreateWithFlags", 0 if timed else EVENT_WITHOUT_TIMING))
         with device.current():
             if status := device._record(self._handle, stream):
                 raise device.failure("EventRecord", status)
-
-    def _create(self) -> int:
-        return int(self._device.call("EventCreateWithFlags", 0 if self._timed else EVENT_WITHOUT_TIMING))
 
     def block(self, stream: int) -> None:
         """Make later work on `stream` wait for this."""
@@ -285,14 +284,17 @@ class Event:
         return bool(status != NOT_READY)
 
     def milliseconds_since(self, start: "Event") -> float:
-        self._device.call("EventSynchronize", self._handle)
-        return float(self._device.call("EventElapsedTime", start._handle, self._handle))
+        device, answer = self._device, ffi.new("float *")
+        with device.current():
+            if status := device._await(self._handle) or device._elapsed(answer, start._handle, self._handle):
+                raise device.failure("timing an event", status)
+        return float(answer[0])
 
     def __del__(self) -> None:
         if not self._handle:
             return
-        if not self._timed and len(self._device._idle_events) < MAX_IDLE_EVENTS:
-            self._device._idle_events.append(self._handle)  # a wait that is already queued keeps the old recording
+        if len(self._idle) < MAX_IDLE_EVENTS:
+            self._idle.append(self._handle)  # a wait that is already queued keeps the old recording
         elif self._device.alive():
             with contextlib.suppress(DeviceError):  # after a fault, every call fails
                 self._device.call("EventDestroy", self._handle)

@@ -28,8 +28,6 @@ int hipMemcpyDtoDAsync(address, address, size_t, stream);
 
 int hipStreamSynchronize(stream);
 int hipEventCreateWithFlags(event *, unsigned);
-int hipEventSynchronize(event);
-int hipEventElapsedTime(float *, event, event);
 int hipEventDestroy(event);
 
 int hipModuleLoadData(module *, const void *);

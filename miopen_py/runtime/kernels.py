@@ -133,7 +133,7 @@ def _function(device: GPU, variant: Source, name: str) -> tuple[int, int]:
 
 
 def bind(device: GPU, variant: Source, name: str, blocks: int, threads: int, /, **fields: object) -> Launch:
-    """A launch with only the stream, pointers and doubles left open. It has its own buffer: keep it to one thread."""
+    """A launch with only the stream, pointers and doubles left open. One thread at a time may use it."""
     codes, pack = _signature(variant.path, name)
     rows = ceil_div(blocks, GRID_WIDTH)
     grid, (function, shared_bytes) = (ceil_div(blocks, rows), rows), _function(device, variant, name)

@@ -131,8 +131,10 @@ class NVIDIA(GPU):
                 filled = ()
                 fill(*stream_and_pointers)
                 filled = stream_and_pointers
-            if status := start(config, function, arguments, 0):
-                raise self.failure(f"launching {kernel.name}", status)
+            if start(config, function, arguments, 0):
+                with self.current():  # a thread that has yet to use the GPU has no context
+                    if status := start(config, function, arguments, 0):
+                        raise self.failure(f"launching {kernel.name}", status)
 
         return launch
 
