@@ -118,6 +118,7 @@ static void multiply_tile(const struct gemm *g, int batch, int64_t row, int64_t 
 
 static void run_gemm(const struct work *work) {
   const struct gemm *g = (const struct gemm *)work;
+  count_time_of_launch(BLAS);
   if (vgpu_settings.skip_kernels) return;
   struct matrix b_transposed = transposed(g->b);
   int64_t depth = g->a.columns;

@@ -39,6 +39,10 @@ class _Settings(ctypes.Structure):
         ("failing_allocations", ctypes.c_int64),
         ("failing_compilations", ctypes.c_int64),
         ("failing_launches", ctypes.c_int64),
+        ("wall_clock", ctypes.c_int64),
+        ("our_nanoseconds", ctypes.c_int64),
+        ("miopen_nanoseconds", ctypes.c_int64),
+        ("blas_nanoseconds", ctypes.c_int64),
     )
 
 
@@ -124,6 +128,12 @@ def failing(
 ) -> contextlib.AbstractContextManager[None]:
     """Fails the next so many calls of each kind within the block."""
     return _changed(failing_allocations=allocations, failing_compilations=compilations, failing_launches=launches)
+
+
+def clock(*, ours: float, miopen: float, blas: float | None = None) -> contextlib.AbstractContextManager[None]:
+    """Sets the milliseconds that events see for each launch: of ours, of MIOpen's, and of rocBLAS's if that differs."""
+    costs = {"our": ours, "miopen": miopen, "blas": miopen if blas is None else blas}
+    return _changed(wall_clock=False, **{f"{name}_nanoseconds": round(ms * 1e6) for name, ms in costs.items()})
 
 
 @contextlib.contextmanager

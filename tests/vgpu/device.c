@@ -51,6 +51,12 @@ __attribute__((constructor)) static void read_environment(void) {
   read_setting("VGPU_SKIP_KERNELS", &vgpu_settings.skip_kernels, 0, 1);
   read_setting("VGPU_DEVICES", &vgpu_settings.devices, 0, MAX_DEVICES);
   read_setting("VGPU_CAPACITY", &vgpu_settings.capacity, 0, INT64_MAX);
+  const char *clock = getenv("VGPU_CLOCK");
+  vgpu_settings.wall_clock = clock && !strcmp(clock, "wall");
+  if (clock && *clock && !vgpu_settings.wall_clock) {
+    fprintf(stderr, "vgpu: VGPU_CLOCK must be wall, or unset, not '%s'\n", clock);
+    exit(2);
+  }
 }
 
 static hipError_t check_device(int device) {

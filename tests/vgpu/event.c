@@ -1,6 +1,4 @@
 // Events: each marks a place in a stream's work.
-#include <time.h>
-
 #include "runtime.h"
 
 enum { MAX_EVENTS = 1 << 16 };
@@ -61,9 +59,7 @@ struct record {
 static void run_record(const struct work *work) {
   struct event *event = ((const struct record *)work)->event;
   if (work->ticket && work->ticket != event->ticket) return; // it was recorded again while this was held
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  event->milliseconds = now.tv_sec * 1e3 + now.tv_nsec * 1e-6;
+  if (event->timed) event->milliseconds = read_clock();
 }
 
 hipError_t hipEventRecord(hipEvent_t handle, hipStream_t stream_handle) {

@@ -107,6 +107,7 @@ hipError_t hipModuleGetFunction(hipFunction_t *handle, hipModule_t module_handle
 struct launch {
   struct work work;
   const struct function *function;
+  enum launcher launcher;
   struct shape shape;
   char arguments[MAX_ARGUMENT_BYTES]; // `work.size` covers only those in use
 };
@@ -131,6 +132,7 @@ static hipError_t check_launch(const struct work *work) {
 static void run_launch(const struct work *work) {
   const struct launch *launch = (const struct launch *)work;
   static char aligned[MAX_ARGUMENT_BYTES] __attribute__((aligned(256)));
+  count_time_of_launch(launch->launcher);
   if (vgpu_settings.skip_kernels) return;
   memcpy(aligned, launch->arguments, work->size - offsetof(struct launch, arguments));
   run_grid(launch->function->kernel, aligned, &launch->shape);
@@ -175,13 +177,15 @@ static hipError_t set_arguments(struct launch *launch, void **pointers, void **e
   return hipSuccess;
 }
 
-static hipError_t launch_kernel(hipFunction_t function, const uint64_t items[3], const uint32_t block[3],
-                                size_t shared_bytes, hipStream_t handle, void **pointers, void **extra) {
+static hipError_t launch_kernel(enum launcher launcher, hipFunction_t function, const uint64_t items[3],
+                                const uint32_t block[3], size_t shared_bytes, hipStream_t handle, void **pointers,
+                                void **extra) {
   LOCK_RUNTIME();
   struct stream *stream;
   struct launch launch;
   if (!function) return violation(hipErrorInvalidHandle, "the function to launch is null");
   launch.function = (struct function *)function;
+  launch.launcher = launcher;
   TRY(check_loaded(launch.function->module));
   TRY(find_local_stream(handle, &stream));
   TRY(set_shape(&launch, items, block));
@@ -202,7 +206,7 @@ hipError_t hipModuleLaunchKernel(hipFunction_t function, unsigned gx, unsigned g
                                  unsigned by, unsigned bz, unsigned shared_bytes, hipStream_t stream, void **pointers,
                                  void **extra) {
   uint64_t items[] = {(uint64_t)gx * bx, (uint64_t)gy * by, (uint64_t)gz * bz};
-  return launch_kernel(function, items, (uint32_t[]){bx, by, bz}, shared_bytes, stream, pointers, extra);
+  return launch_kernel(OURS, function, items, (uint32_t[]){bx, by, bz}, shared_bytes, stream, pointers, extra);
 }
 
 // Here the grid is counted in work-items.
@@ -210,7 +214,8 @@ hipError_t hipExtModuleLaunchKernel(hipFunction_t function, uint32_t x, uint32_t
                                     uint32_t by, uint32_t bz, size_t shared_bytes, hipStream_t stream, void **pointers,
                                     void **extra, hipEvent_t start, hipEvent_t stop, uint32_t flags) {
   if (start) TRY(hipEventRecord(start, stream));
-  TRY(launch_kernel(function, (uint64_t[]){x, y, z}, (uint32_t[]){bx, by, bz}, shared_bytes, stream, pointers, extra));
+  uint64_t items[] = {x, y, z};
+  TRY(launch_kernel(MIOPEN, function, items, (uint32_t[]){bx, by, bz}, shared_bytes, stream, pointers, extra));
   return stop ? hipEventRecord(stop, stream) : hipSuccess;
 }
 

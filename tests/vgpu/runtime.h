@@ -10,6 +10,7 @@ enum { MAX_DEVICES = 8 };
 struct settings {
   int64_t defer, skip_kernels, devices, capacity;
   int64_t failing_allocations, failing_compilations, failing_launches;
+  int64_t wall_clock, our_nanoseconds, miopen_nanoseconds, blas_nanoseconds;
 };
 struct counters {
   int64_t live_allocations, live_bytes, allocations, launches, synchronizations, compilations, held, violations;
@@ -85,6 +86,12 @@ void run_until(struct stream *, uint64_t ticket); // and whatever that work depe
 void run_device(int device);
 hipError_t poll_until(struct stream *, uint64_t ticket);
 bool is_held(const struct stream *, uint64_t ticket);
+
+// ---- clock.c
+
+enum launcher { OURS, MIOPEN, BLAS }; // only MIOpen calls hipExtModuleLaunchKernel
+void count_time_of_launch(enum launcher);
+double read_clock(void); // in milliseconds
 
 // ---- module.c
 
