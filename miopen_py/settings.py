@@ -53,6 +53,12 @@ class Options(NamedTuple):
             return self.backend == "auto" and bool(_variable(CROSS_CHECK_VARIABLE, SWITCH_VALUES, default="1"))
         return self.backend == "auto" and self.cross_check
 
+    @property
+    def limits(self) -> list[str]:
+        """The workspace limit and the excluded kernels, as words for the keys of the tuning and verdict files."""
+        words = [] if self.workspace_limit is None else [f"workspace<={self.workspace_limit}"]
+        return words + [f"-{name}" for name in sorted(self.exclude)]
+
     def resolved(self, backend: object = None) -> "Options":
         """With the backend and `verify` settled: the call's own, else this block's, else the environment's."""
         if backend is None:
@@ -134,8 +140,8 @@ def options(
         tf32: Allow float32 convolutions to round their operands to 10 bits of mantissa.
         exclude: The names, as in `plan.kernel`, of kernels and MIOpen solvers never to use.
         handle: Run MIOpen on this handle instead of the ops' own.
-        cross_check: Under "auto", compare MIOpen with our own kernel before it first serves a problem. It is on
-            unless MIOPEN_PY_CROSS_CHECK is 0.
+        cross_check: Under "auto", compare MIOpen's results and speed with our own kernel's before it first serves a
+            problem. It is on unless MIOPEN_PY_CROSS_CHECK is 0.
 
     Raises:
         OptionError: An option has no such value.

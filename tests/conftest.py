@@ -7,8 +7,8 @@ import pytest
 import support
 import torch
 
-from miopen_py.checks import saved, trial, verdicts, verify
-from miopen_py.engine import cache
+from miopen_py.checks import crashes, saved, trial, verdicts, verify
+from miopen_py.engine import cache, lengths
 
 NEEDS = {
     "gpu": ("any GPU, real or virtual", lambda: support.GPU is not None),
@@ -65,6 +65,7 @@ def own_settings(monkeypatch, tmp_path):
     monkeypatch.delenv("MIOPEN_PY_VERIFY", raising=False)
     monkeypatch.setenv("MIOPEN_PY_TUNING_FILE", str(tmp_path / "tuning.jsonl"))
     monkeypatch.setenv("MIOPEN_PY_VERDICT_FILE", str(tmp_path / "verdicts.jsonl"))
+    lengths.forget()
 
 
 @pytest.fixture
@@ -77,9 +78,14 @@ def failures(monkeypatch, tmp_path):
 @pytest.fixture
 def cold(failures):
     """No plans from other tests, and none left for them."""
-    cache.forget(), trial.forget(), verdicts.forget(), verify.forget()
+    forget_everything()
     yield
-    cache.forget(), trial.forget(), verdicts.forget(), verify.forget()
+    forget_everything()
+
+
+def forget_everything():
+    for module in (cache, crashes, lengths, trial, verdicts, verify):
+        module.forget()
 
 
 @pytest.fixture

@@ -1,9 +1,10 @@
-// Makes seeded data, and compares two results, without leaving the device. Macro: T.
+// Makes seeded data, finds stray writes, and compares two results, without leaving the device. Macro: T.
 #include "common.h"
 
 constexpr int THREADS = 256, N = 16 / sizeof(T);
 
 struct Seeded { i64 count; u32 seed; float low, high; };
+struct Bands { i64 starts[32]; int length, byte; };
 struct Compared { i64 count, threads; };
 struct Combined { i64 count; };
 
@@ -13,21 +14,33 @@ DEVICE u32 mixed(u32 bits) {
   return bits ^ bits >> 16;
 }
 
-// Uniform values from `low` to `high`. The tensor's memory is padded to whole packs.
-KERNEL(THREADS) fill_seeded(T* out, Seeded a) {
+// Uniform values from `low` to `high`, times `gain`. The tensor's memory is padded to whole packs.
+// Given a flag, it writes no values, and sets the flag if the tensor no longer has them.
+KERNEL(THREADS) fill_seeded(T* tensor, u8* has_changed, double gain, Seeded a) {
   i64 first = thread_id() * N;
   if (first >= a.count) return;
   u32 bits = mixed(u32(thread_id()) + mixed(a.seed));
   Wide<T> values[N];
   UNROLL for (int i = 0; i < N; i++) {
     bits = bits * 1664525u + 1013904223u;
-    values[i] = a.low + (a.high - a.low) * (float(bits >> 8) * 0x1p-24f);
+    values[i] = float(gain) * (a.low + (a.high - a.low) * (float(bits >> 8) * 0x1p-24f));
   }
-  store(out + first, packed<T>(values));
+  Pack<T, N> seeded = packed<T>(values);
+  if (!has_changed) return store(tensor + first, seeded);
+  Pack<T, N> now = load<N>(tensor + first);
+  UNROLL for (int i = 0; i < 4; i++)
+    if (now.words[i] != seeded.words[i]) *has_changed = 1;
 }
 
-// The fields of Summary in on_device.py. Each is a maximum, so a flag is 0 or 1.
-enum Field { DIFFERENCE, LARGEST, UNLIKE, NOT_FINITE, OTHER_NOT_FINITE, FIELDS };
+// Each block sets its own flag if its guard band holds anything but `byte`.
+KERNEL(THREADS) inspect_bands(u8* has_changed, Bands a) {
+  const u8* band = reinterpret_cast<const u8*>(a.starts[blockIdx.x]);
+  for (int i = threadIdx.x; i < a.length; i += THREADS)
+    if (band[i] != a.byte) has_changed[blockIdx.x] = 1;
+}
+
+// The fields of Summary in on_device.py. Those before ERRORS are maxima, so a flag is 0 or 1; the rest are sums.
+enum Field { DIFFERENCE, LARGEST, UNLIKE, NOT_FINITE, OTHER_NOT_FINITE, ERRORS, ERRORS_TIMES_VALUES, SQUARES, FIELDS };
 typedef decltype(Wide<T>() + 0.f) Real;
 
 DEVICE Real magnitude(Real x) { return x < 0 ? -x : x; }
@@ -40,6 +53,11 @@ DEVICE void summarize(Wide<T> x, Wide<T> other, Real (&found)[FIELDS]) {
   if (is_finite && other_is_finite) {
     Real apart = is<T, int32> || is<T, int64> ? Real(i64(x) - i64(other)) : Real(x - other);
     found[DIFFERENCE] = larger(found[DIFFERENCE], magnitude(apart));
+    if constexpr (sizeof(T) == 2) {
+      found[ERRORS] += apart;
+      found[ERRORS_TIMES_VALUES] += apart * other;
+      found[SQUARES] += other * other;
+    }
   } else if (x != other && (x == x || other == other)) {
     found[UNLIKE] = 1;
   }
@@ -47,8 +65,8 @@ DEVICE void summarize(Wide<T> x, Wide<T> other, Real (&found)[FIELDS]) {
 
 DEVICE void write_summary(double* summary, Real (&found)[FIELDS]) {
   UNROLL for (int field = 0; field < FIELDS; field++) {
-    Real largest = reduce(found[field], THREADS, Max());
-    if (threadIdx.x == 0) summary[field] = largest;
+    Real total = field < ERRORS ? reduce(found[field], THREADS, Max()) : reduce(found[field], THREADS, Sum());
+    if (threadIdx.x == 0) summary[field] = total;
   }
 }
 
@@ -69,8 +87,10 @@ KERNEL(THREADS) summarize_parts(const T* values, const T* others, double* summar
 KERNEL(THREADS) combine_summaries(const double* parts, double* summary, Combined a) {
   Real found[FIELDS] = {};
   for (i64 part = threadIdx.x; part < a.count; part += THREADS) {
-    UNROLL for (int field = 0; field < FIELDS; field++)
-      found[field] = larger(found[field], Real(parts[FIELDS * part + field]));
+    UNROLL for (int field = 0; field < FIELDS; field++) {
+      Real value = parts[FIELDS * part + field];
+      found[field] = field < ERRORS ? larger(found[field], value) : found[field] + value;
+    }
   }
   write_summary(summary, found);
 }

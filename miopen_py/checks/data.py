@@ -1,5 +1,6 @@
 """The seeded data for checks. Its mean is never zero, since that would hide a sum that is scaled wrongly."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -7,12 +8,14 @@ import numpy as np
 
 from ..arrays.view import Array
 from ..descriptors import TensorDescriptor
-from ..dtypes import FLOATS, HALVES
-from ..family import Call
+from ..dtypes import FLOATS, HALVES, DType
+from ..family import Call, Context
 from .on_device import OnDevice, filler
+from .scratch import Scratch
 
 PERIOD = 1_000_003  # larger tensors repeat their values; it is a prime, so an index that is off by 2**n finds others
 NEAR_OVERFLOW = 60_000  # for float16. The wider types have room for the sums and squares of such values
+WORKING_LIMITS = {DType.int8: 127, DType.float16: 4096}  # of amplified values. For the wider types, it is 2**24
 
 
 class Kind(NamedTuple):
@@ -53,12 +56,41 @@ def value_range(call: Call, index: int, kind: Kind) -> tuple[float, float]:
     return spread**2 / 2 - spread, spread**2 / 2 + spread
 
 
-def fill(call: Call, inputs: OnDevice) -> None:
-    """Queue the writing of SCALED values. The GPU makes them, which is much faster than a copy from the host."""
-    for index, (tensor, address) in enumerate(zip(inputs.tensors, inputs.addresses, strict=True)):
-        if tensor:
-            launch = filler(inputs.context.device, tensor, index, *value_range(call, index, SCALED))
-            launch(inputs.context.stream, address)
+class Seeded:
+    """SCALED values that the GPU makes, which is much faster than a copy from the host."""
+
+    def __init__(self, call: Call, context: Context) -> None:
+        self._stream, self._amplified = context.stream, call.problem.amplified
+        self._tensors = {index: tensor for index, tensor in enumerate(call.problem.inputs) if tensor}
+        self._ranges = {index: value_range(call, index, SCALED) for index in self._tensors}
+        self._fillers = {i: filler(context.device, t, i, *self._ranges[i]) for i, t in self._tensors.items()}
+        self._inputs, self._gain, self._next_gain = call.problem.inputs, 1.0, 1.0
+
+    def amplify(self, results: OnDevice) -> None:
+        """Have the next inputs give results that are as much larger than these as the dtypes safely allow."""
+        sizes = [*zip(results.tensors, results.largest, strict=True)]
+        sizes += [(t, max(map(abs, self._ranges[i]))) for i, t in self._tensors.items() if i in self._amplified]
+        room = min(WORKING_LIMITS.get(tensor.dtype, 2**24) / max(size, 2**-24) for tensor, size in sizes if tensor)
+        self._next_gain = 2.0 ** max(math.floor(math.log2(room)), 0)
+
+    def inputs(self, scratch: Scratch) -> OnDevice:
+        inputs = scratch.allocate(self._inputs)
+        self._addresses, self._gain = inputs.addresses, self._next_gain
+        self.restore()
+        return inputs
+
+    def restore(self) -> None:
+        for index in self._fillers:
+            self._launch(index, 0)
+
+    def flag_changes(self, flags: int) -> None:
+        """Queue the setting of a byte for each input that has changed since it was filled."""
+        for index in self._fillers:
+            self._launch(index, flags + index)
+
+    def _launch(self, index: int, flag: int) -> None:
+        gain = self._gain if index in self._amplified else 1.0
+        self._fillers[index](self._stream, self._addresses[index], flag, gain)
 
 
 def on_host(call: Call, kind: Kind) -> list[Array | None]:

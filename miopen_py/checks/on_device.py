@@ -25,6 +25,9 @@ class Summary(NamedTuple):
     is_unlike: float  # 1 if one has NaN or an infinity where the other has something else, and otherwise 0
     is_not_finite: float
     other_is_not_finite: float
+    errors: float  # this and the rest are as in comparison.Sums, and are found only for 16-bit types
+    errors_times_values: float
+    squares: float
 
 
 SUMMARY_BYTES = 8 * len(Summary._fields)
@@ -73,7 +76,7 @@ class OnDevice:
 
 
 def filler(device: GPU, tensor: TensorDescriptor, seed: int, low: float, high: float) -> kernels.Launch:
-    """`fill(stream, address)` writes uniform values. The memory must be padded to a multiple of PACK_BYTES."""
+    """`fill(stream, address, flag, gain)`: see fill_seeded. The memory must be padded to a multiple of PACK_BYTES."""
     source, blocks = kernels.source(__file__, "compare.hip", T=tensor.dtype), _blocks(tensor)
     return kernels.bind(
         device, source, "fill_seeded", blocks, THREADS, count=tensor.size, seed=seed, low=low, high=high

@@ -22,6 +22,10 @@ def seeded(shape, dtype, strides, low, high):
     array[...] = random.uniform(low, high, shape)
     return array
 """
+NO_VERDICTS = """
+import os, tempfile
+os.environ["MIOPEN_PY_VERDICT_FILE"] = os.path.join(tempfile.mkdtemp(), "verdicts.jsonl")  # to check it afresh
+"""
 SAVED = """\
 def saved(name, dtype, strides):
     values = np.load({path!r})[name].view(dtype)
@@ -61,6 +65,12 @@ def program(calls: Sequence[Call], options: Options) -> str:
     return "\n".join([IMPORTS, SEEDED, *(_verified(call, _seeded(call), options) for call in calls)])
 
 
+def program_with_check(call: Call, options: Options, checked: Options) -> str:
+    """The same for one call. It then repeats the cross-check, which finds more kinds of fault, under `checked`."""
+    again = _under(checked._replace(cross_check=True, tune=False), call)
+    return f"{program([call], options)}{NO_VERDICTS}{again}"
+
+
 def program_with_file(call: Call, options: Options, path: str) -> str:
     """A program that makes this call on the inputs that are saved in a file, and checks the results."""
     named = zip(call.names, call.problem.inputs, strict=True)
@@ -69,14 +79,17 @@ def program_with_file(call: Call, options: Options, path: str) -> str:
 
 
 def _verified(call: Call, arrays: Sequence[_Source | None], options: Options) -> str:
-    changed = options._replace(verify=True, handle=None, observer=None)._asdict()
+    lines = [f"{name} = {array!r}" for name, array in call.by_operand(arrays).items() if array is not None]
+    return "\n".join([*lines, _under(options._replace(verify=True), call)])
+
+
+def _under(options: Options, call: Call) -> str:
     settings = [
         f"{name}={sorted(value) if name == 'exclude' else value!r}"
-        for name, value in changed.items()
+        for name, value in options._replace(handle=None, observer=None)._asdict().items()
         if value != Options._field_defaults[name] and value != "auto"
     ]
-    lines = [f"{name} = {array!r}" for name, array in call.by_operand(arrays).items() if array is not None]
-    return "\n".join([*lines, f"with mi.options({', '.join(settings)}):", f"    result = {source(call)}", ""])
+    return f"with mi.options({', '.join(settings)}):\n    result = {source(call)}\n"
 
 
 def _seeded(call: Call) -> list[_Source | None]:

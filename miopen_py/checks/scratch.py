@@ -13,6 +13,7 @@ from . import reference
 from .on_device import OnDevice
 
 NAN_BYTE = 0xFF  # in every float type, a value made of these bytes is NaN
+GUARD_BYTES = 4096  # that are left unused before and after each tensor and workspace
 SHARED_BYTES = 1 << 18  # smaller pieces share a block of this size, since an allocation costs more than a small check
 
 
@@ -34,10 +35,15 @@ class Catalog(NamedTuple):
 class Scratch(contextlib.ExitStack):
     """The device memory of one check. It is freed at the end of the `with` block."""
 
-    def __init__(self, call: Call, context: Context) -> None:
+    def __init__(self, call: Call, context: Context, offset: int = 0, dirt: int = NAN_BYTE) -> None:
+        """Tensors and workspaces start `offset` bytes past a multiple of 256. Results start out full of `dirt`."""
         super().__init__()
-        self._call, self._context = call, context
+        self._call, self._context, self._offset, self.dirt = call, context, offset, dirt
         self._shared, self._used = 0, Layout()
+
+    def nested(self) -> "Scratch":
+        """For large things that are needed only for a while."""
+        return Scratch(self._call, self._context, self._offset, self.dirt)
 
     def memory(self, nbytes: int, byte: int | None = None) -> int:
         """The address of new memory, which is filled with `byte` if that is given."""
@@ -50,31 +56,46 @@ class Scratch(contextlib.ExitStack):
             self._context.device.call("MemsetD8Async", address, byte, nbytes, self._context.stream)
         return address
 
-    def workspace(self, nbytes: int, byte: int) -> list[int]:
+    def _spaced(self, sizes: Sequence[int], byte: int | None) -> list[int]:
+        """The addresses of blocks of these sizes, each between two guard bands of its own."""
+        layout, margin = Layout(), GUARD_BYTES + self._offset
+        offsets = [layout.reserve(margin + nbytes + GUARD_BYTES) for nbytes in sizes]
+        start = self.memory(layout.nbytes, byte)
+        return [start + offset + margin for offset in offsets]
+
+    def workspace(self, nbytes: int, byte: int | None) -> list[int]:
         """A runner's workspace argument: one address, or none if it needs no workspace."""
-        return [self.memory(nbytes, byte)] if nbytes else []
+        return self._spaced([nbytes], byte) if nbytes else []
 
     def allocate(self, tensors: Tensors, byte: int | None = None) -> OnDevice:
-        layout = Layout()
-        offsets = [layout.reserve(tensor.nbytes if tensor else 0) for tensor in tensors]
-        start = self.memory(layout.nbytes, byte)
-        addresses = [start + offset if tensor else 0 for tensor, offset in zip(tensors, offsets, strict=True)]
-        return OnDevice(tensors, addresses, self._context, self.memory)
+        places = iter(self._spaced([tensor.nbytes for tensor in tensors if tensor], byte))
+        return OnDevice(tensors, [next(places) if tensor else 0 for tensor in tensors], self._context, self.memory)
 
-    def run(self, kernel: BuiltKernel, inputs: OnDevice) -> OnDevice:
-        """Queue the kernel, and return its results. An element that it does not write is NaN."""
+    def _results(self, inputs: OnDevice, byte: int | None) -> tuple[OnDevice, list[int]]:
+        """Room for what a kernel writes, with copies of the inputs that it updates; and each operand's address."""
         call, context = self._call, self._context
-        results = self.allocate(reference.written_tensors(call), NAN_BYTE)
+        results = self.allocate(reference.written_tensors(call), byte)
         addresses = dict(enumerate(inputs.addresses)) | dict(zip(call.written, results.addresses, strict=True))
         for index in call.updated:
             if tensor := inputs.tensors[index]:
                 source = inputs.addresses[index]
                 context.device.call("MemcpyDtoDAsync", addresses[index], source, tensor.nbytes, context.stream)
-        with Scratch(call, context) as brief:  # a large workspace is freed at once, so the next kernel can reuse it
+        return results, list(addresses.values())
+
+    def run(self, kernel: BuiltKernel, inputs: OnDevice) -> OnDevice:
+        """Queue the kernel, and return its results. An element that it does not write is still dirt."""
+        results, addresses = self._results(inputs, self.dirt)
+        with self.nested() as brief:  # a large workspace is freed at once, so the next kernel can reuse it
             owner = brief if kernel.workspace_bytes > SHARED_BYTES else self
-            workspace = owner.workspace(kernel.workspace_bytes, NAN_BYTE)
-            kernel.run(context.stream, *addresses.values(), *workspace, *call.scalars)
-        return OnDevice(results.tensors, results.addresses, context, self.memory, kernel.name)
+            workspace = owner.workspace(kernel.workspace_bytes, self.dirt)
+            kernel.run(self._context.stream, *addresses, *workspace, *self._call.scalars)
+        return OnDevice(results.tensors, results.addresses, self._context, self.memory, kernel.name)
+
+    def launcher(self, inputs: OnDevice, workspace_bytes: int) -> Callable[[BuiltKernel], None]:
+        """What queues any kernel, and nothing else, for timing. They all get the same results and workspace."""
+        addresses, workspace = self._results(inputs, None)[1], self.workspace(workspace_bytes, None)
+        stream, scalars = self._context.stream, self._call.scalars
+        return lambda kernel: kernel.run(stream, *addresses, *(workspace if kernel.workspace_bytes else ()), *scalars)
 
     def packed(
         self, indices: Sequence[int], tensors: Tensors, addresses: Sequence[int], preserve: Collection[int] = ()

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from ..family import Call, Context, Route, Runner
 from ..runtime import GPU
 from ..runtime.device import Event
+from . import crashes
 from .scratch import BuiltKernel, Scratch
 
 MAX_TRIALS_REMEMBERED = 1 << 16
@@ -24,8 +25,10 @@ def run_once(call: Call, route: Route, run: Runner, context: Context) -> None:
     with Scratch(call, context) as scratch:
         shared = scratch.memory(max(tensor.nbytes for tensor in tensors if tensor), 0)  # by all tensors, to save memory
         workspace = scratch.workspace(route.workspace_bytes, 0)
-        run(context.stream, *(shared if tensor else 0 for tensor in tensors), *workspace, *call.scalars)
         context.device.call("StreamSynchronize", context.stream)
+        with crashes.watch(call, context, "running", route.name):
+            run(context.stream, *(shared if tensor else 0 for tensor in tensors), *workspace, *call.scalars)
+            context.device.call("StreamSynchronize", context.stream)
     count_as_passed(call, route.name, context)
 
 

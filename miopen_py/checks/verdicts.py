@@ -1,6 +1,8 @@
-"""The verdict file: which kernels the cross-check has found right or wrong, for which problem, GPU and MIOpen."""
+"""The verdict file: which kernels are right, and which is fastest, for a problem, a GPU and a build of MIOpen."""
 
+import functools
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..family import Call, Context
@@ -8,7 +10,7 @@ from ..family.rule import miopen_is_installed
 from ..raw import binding
 from ..runtime.records import RecordFile
 
-MAX_BYTES = 4 << 20  # about 12,000 verdicts
+MAX_BYTES = 4 << 20  # about 9,000 verdicts
 MAX_UNSAVED = 1 << 14
 
 
@@ -18,27 +20,63 @@ class Key(NamedTuple):
     gpu: str
     miopen: str
     options: str
+    ours: str = ""  # the build of our kernels; empty for a fault of MIOpen's that holds whatever they are
+    limits: str = ""  # the options that limit which kernels are timed; empty for a fault
 
 
-def _parse(fields: Any) -> tuple[Key, str]:
-    if not isinstance(fields["fault"], str):
-        raise TypeError
-    return Key(*(fields[name] for name in Key._fields)), fields["fault"]
+class Verdict(NamedTuple):
+    fault: str | None  # how the kernel was wrong. Empty if it was right, and None if it was too slow to check in full
+    winner: str = ""  # of the kernels that were timed, the one that runs; empty if this one has led no race
+    backend: str = ""  # the winner's
+    ms: Mapping[str, float] = {}
+
+    @property
+    def times(self) -> str:
+        """As words for `plan.reason`, the winner's first."""
+        others = [f"{name} {ms:.3g} ms" for name, ms in self.ms.items() if name != self.winner]
+        return f"{self.winner} took {self.ms[self.winner]:.3g} ms, and {', '.join(others)}" if others else ""
 
 
-FILE = RecordFile("verdict", 1, "MIOPEN_PY_VERDICT_FILE", "verdicts.jsonl", _parse, MAX_BYTES)
+def _parse(fields: Any) -> tuple[Key, Verdict]:
+    """Version 1 has none of the fields that have defaults."""
+    key = Key(**{name: fields[name] for name in Key._fields if name in fields})
+    times = {name: float(ms) for name, ms in dict(fields.get("ms", {})).items()}
+    verdict = Verdict(fields["fault"], str(fields.get("winner", "")), str(fields.get("backend", "")), times)
+    if not isinstance(verdict.fault, str | None) or (times and verdict.winner not in times):
+        raise ValueError
+    return key, verdict
+
+
+FILE = RecordFile("verdict", 2, "MIOPEN_PY_VERDICT_FILE", "verdicts.jsonl", _parse, MAX_BYTES)
 FOUND_WRONG: dict[Key, str] = {}  # by this process, which remembers them whatever happens to the file
-_unsaved: set[Key] = set()  # the kernels that were right, if the file could not be written
+_unsaved: dict[Key, Verdict] = {}  # the others, if the file could not be written
+
+
+@functools.cache
+def our_build() -> str:
+    """A digest of the source of our kernels, and of what chooses and launches them."""
+    import hashlib  # slow to import
+
+    package, digest = Path(__file__).parents[1], hashlib.sha256()
+    for pattern in ("*/*.h", "*/*.hip", "ops/*/*.*"):
+        for path in sorted(filter(Path.is_file, package.glob(pattern))):
+            digest.update(path.read_bytes())
+    return digest.hexdigest()[:16]
 
 
 def key(call: Call, kernel: str, context: Context) -> Key:
-    """It uses only public names, so that it means the same to a later release."""
+    """Of a fault that the present build of our kernels has a part in. Only public names go into the problem's text."""
     words = [call.op.name]
     words += [f"{name}={t.dtype}{t.shape}{t.strides}" for name, t in call.packed_tensors.items()]
     words += [f"{name}={value!r}" for name, value in call.named_parameters.items()]
     words += [s.described(form) for s, form in zip(call.op.scalars, call.scalar_forms, strict=True) if form]
     options = [name for name in ("deterministic", "tf32") if getattr(context.options, name)]
-    return Key(" ".join(words), kernel, context.device.model, binding.build(), " ".join(options))
+    return Key(" ".join(words), kernel, context.device.model, binding.build(), " ".join(options), our_build())
+
+
+def with_limits(key: Key, context: Context) -> Key:
+    """The key of any verdict but a fault."""
+    return key._replace(limits=" ".join(context.options.limits))
 
 
 def are_obeyed(backend: str, context: Context) -> bool:
@@ -47,29 +85,37 @@ def are_obeyed(backend: str, context: Context) -> bool:
     return context.device.kind == "rocm" and options.cross_checks and miopen_is_installed()
 
 
-def lookup(key: Key) -> str | None:
-    """How the kernel was wrong; empty if it was right, and None if it has not been checked."""
-    fault = FOUND_WRONG.get(key) or FILE.lookup(key)
-    return "" if fault is None and key in _unsaved else fault
+def _lookup(key: Key) -> Verdict | None:
+    return Verdict(FOUND_WRONG[key]) if key in FOUND_WRONG else FILE.lookup(key) or _unsaved.get(key)
+
+
+def of(call: Call, kernel: str, context: Context) -> Verdict | None:
+    """What this build of our kernels has found, under these options; None if the kernel has not been checked."""
+    return _lookup(with_limits(key(call, kernel, context), context))
+
+
+def fault(key: Key) -> str:
+    """How the kernel was wrong; empty if that is not known."""
+    found = (_lookup(key._replace(ours=build)) for build in ("", key.ours))
+    return next((verdict.fault for verdict in found if verdict and verdict.fault), "")
 
 
 def objection(call: Call, backend: str, kernel: str, context: Context) -> str:
     """Why the kernel must not run this problem; empty unless it has failed the cross-check."""
-    if not are_obeyed(backend, context) or not (fault := lookup(key(call, kernel, context))):
+    if not are_obeyed(backend, context) or not (how := fault(key(call, kernel, context))):
         return ""
     command, options = call.driver_command, f'backend="{backend}", verify=True and cross_check=False'
     replay = f"`miopen-py run --verify --backend all {command}`" if command else options
-    return f"{kernel} failed the cross-check ({fault}); to reproduce, use {replay}"
+    return f"{kernel} failed the cross-check ({how}); to reproduce, use {replay}"
 
 
-def store(faults: Mapping[Key, str]) -> None:
+def store(found: Mapping[Key, Verdict]) -> None:
     """They are written at once, so that no process learns that MIOpen is wrong but not that our kernel is too."""
-    FOUND_WRONG.update({key: fault for key, fault in faults.items() if fault})
-    if faults:
-        FILE.append(*({**key._asdict(), "fault": fault} for key, fault in faults.items()))
-    if len(_unsaved) >= MAX_UNSAVED:
-        _unsaved.clear()
-    _unsaved.update(key for key in faults if lookup(key) is None)
+    FOUND_WRONG.update({key: verdict.fault for key, verdict in found.items() if verdict.fault})
+    if found and not FILE.append(*(key._asdict() | verdict._asdict() for key, verdict in found.items())):
+        if len(_unsaved) >= MAX_UNSAVED:
+            _unsaved.clear()
+        _unsaved.update(found)
 
 
 def forget() -> None:

@@ -18,7 +18,7 @@ _warned: set[tuple[str, str]] = set()  # (op, topic). A training run would other
 
 
 class Verifier:
-    """Checks one thread's calls of one problem."""
+    """Checks the calls of one problem, one at a time."""
 
     _call: Call  # the call that is being checked, with the scalars that it was given
     _context: Context

@@ -1,11 +1,12 @@
 """Lists the ways to run a problem, best first, each with any objection to it. It builds none of them."""
 
 import dataclasses
+import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from ..checks import reference, verdicts
+from ..checks import crashes, reference, verdicts
 from ..errors import LibraryNotFoundError, MIOpenError, OutOfMemoryError, UnsupportedError, warn
 from ..family import Call, Case, Context, Declined, Route, Rule, Runner
 from ..family.rule import miopen_version
@@ -13,7 +14,7 @@ from ..family.tensor_rules import rules_of
 from ..raw import binding, messages
 from ..runtime import GPU, Device, files, survey
 from ..settings import Options
-from . import tuning
+from . import lengths, tuning
 from .staging import Staging
 
 ALLOC_FAILED, NOT_IMPLEMENTED, UNSUPPORTED_OP = 4, 6, 8  # MIOpen's statuses
@@ -30,8 +31,17 @@ class Candidate(NamedTuple):
     reason: str = ""  # why it is taken; empty if it is simply the first with no objection
 
 
-def candidates(call: Call, device: Device, options: Options, context: Context | None) -> Iterator[Candidate]:
-    """`context` is None on the CPU. Each candidate is looked for only when the caller asks for it."""
+# Checks and times MIOpen's first candidate, and any rival. It returns the first one's verdict, or an objection to it.
+Measure = Callable[[Candidate, Candidate | None], verdicts.Verdict | str]
+
+
+def candidates(
+    call: Call, device: Device, options: Options, context: Context | None, measure: Measure | None = None
+) -> Iterator[Candidate]:
+    """`context` is None on the CPU. Each candidate is looked for only when the caller asks for it.
+
+    Without `measure`, MIOpen comes first unless a saved verdict says otherwise.
+    """
     wanted = str(options.backend)
     if wanted == "reference" or context is None:
         yield _reference(call, device, wanted)
@@ -39,10 +49,13 @@ def candidates(call: Call, device: Device, options: Options, context: Context | 
         route = Route("none", lambda: _zeros(call, context.device))
         yield Candidate("hip" if wanted == "auto" else wanted, route, reason="there is nothing to compute")
     else:
-        backends = ("miopen", "hip") if wanted == "auto" else (wanted,)
-        if not (context.wanted or context.searching):
-            yield from _tuned(call, context, backends)
-        for backend in backends:
+        is_free = not (context.wanted or context.searching)
+        if is_free:
+            yield from tuned(call, context)
+        if is_free and verdicts.are_obeyed("miopen", context) and not options.deterministic:
+            yield from _fastest_first(call, context, measure)
+            return
+        for backend in ("miopen", "hip") if wanted == "auto" else (wanted,):
             yield from _of_miopen(call, context) if backend == "miopen" else our_candidates(call, context)
 
 
@@ -115,16 +128,59 @@ def _zeros(call: Call, device: GPU) -> Runner:
     return run
 
 
-def _tuned(call: Call, context: Context, backends: Sequence[str]) -> Iterator[Candidate]:
+def tuned(call: Call, context: Context) -> Iterator[Candidate]:
     """The tuning file's choice, if it has one that can still be used."""
     if tuning.FILE.is_missing() or not call.problem.tuning_key:
         return
     entry = tuning.lookup(tuning.key(call.problem, context.device, context.options))
-    if entry and entry.backend in backends:
+    if entry and entry.backend in ("miopen", "hip") and context.options.backend in ("auto", entry.backend):
         of_backend = _of_miopen if entry.backend == "miopen" else our_candidates
         for candidate in of_backend(call, dataclasses.replace(context, wanted=entry.kernel)):
             if not candidate.objection:
                 yield candidate._replace(reason=f"the fastest kernel by the tuning file {tuning.path()}")
+
+
+def _fastest_first(call: Call, context: Context, measure: Measure | None) -> Iterator[Candidate]:
+    """MIOpen's first usable candidate meets our best kernel, and the winner moves up to its place."""
+    theirs, ours = _of_miopen(call, context), our_candidates(call, context)
+    while first := next(theirs, None):
+        if first.objection or not first.route:
+            yield first
+            continue
+        verdict: verdicts.Verdict | str | None = verdicts.of(call, first.route.name, context)
+        if not (isinstance(verdict, verdicts.Verdict) and verdict.winner):
+            if lengths.must_wait(call, context):
+                yield from (candidate._replace(reason=lengths.REASON) for candidate in ours)
+            theirs, later = itertools.tee(theirs)
+            verdict = measure(first, _rival(first.route, later)) if measure else None
+        if isinstance(verdict, str):
+            yield first._replace(objection=verdict)
+        elif verdict and verdict.times:
+            groups = ([first], theirs, ours) if verdict.backend == "miopen" else (ours, [first], theirs)
+            yield from _winner_first(itertools.chain(*groups), verdict)
+            return
+        else:
+            yield first
+    yield from ours
+
+
+def _rival(first: Route, later: Iterable[Candidate]) -> Candidate | None:
+    """Where MIOpen only guessed its order, its first usable solver of another kind."""
+    for candidate in later if first.guessed_kind else ():
+        if candidate.route and not candidate.objection and candidate.route.guessed_kind not in ("", first.guessed_kind):
+            return candidate
+    return None
+
+
+def _winner_first(listed: Iterable[Candidate], verdict: verdicts.Verdict) -> Iterator[Candidate]:
+    listed, earlier = iter(listed), []
+    for candidate in listed:
+        if candidate.route and candidate.route.name == verdict.winner:
+            why = f"{SUPPORTED}, and ours is not clearly faster" if verdict.backend == "miopen" else "ours is faster"
+            yield candidate._replace(reason=f"{why}: {verdict.times}")
+            break
+        earlier.append(candidate)
+    yield from itertools.chain(earlier, listed)
 
 
 def our_candidates(call: Call, context: Context) -> Iterator[Candidate]:
@@ -135,7 +191,7 @@ def our_candidates(call: Call, context: Context) -> Iterator[Candidate]:
 
 
 def _of_miopen(call: Call, context: Context) -> Iterator[Candidate]:
-    if why_not := _unavailable(context.device):
+    if why_not := _unavailable(context.device) or crashes.objection(call, context):
         yield Candidate("miopen", None, why_not)
         return
     case = case_of(call, context.device)
@@ -148,7 +204,7 @@ def _of_miopen(call: Call, context: Context) -> Iterator[Candidate]:
     offered: list[str] = []
     while True:
         try:
-            with messages.explained():
+            with messages.explained(), crashes.watch(call, context, "listing"):
                 route = next(routes, None)
         except MIOpenError as error:
             yield Candidate("miopen", None, objection_from(error, context))
@@ -157,7 +213,7 @@ def _of_miopen(call: Call, context: Context) -> Iterator[Candidate]:
             break
         if context.wanted not in (None, route.name):
             continue
-        objection = _against_options(call, route, context.options)
+        objection = _against_options(call, route, context.options) or crashes.objection(call, context, route.name)
         routed = case._replace(kernel=route.name, workspace_bytes=route.workspace_bytes, ranked_after=tuple(offered))
         offered.append(route.name)
         if not objection and (rule := objecting_rule(rules_that_hold(routed), route.name, waived)):

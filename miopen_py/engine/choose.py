@@ -4,21 +4,21 @@ import contextlib
 import dataclasses
 import functools
 import logging
+import threading
 from collections.abc import Iterator
 from typing import Any
 
 from ..arrays.adapter import OWN, Adapter
 from ..checks import trial, verdicts
-from ..checks.cross_check import CrossCheck
 from ..checks.verify import Verifier
-from ..errors import MIOpenError, UnsupportedError, is_out_of_memory, warn
-from ..family import Call, Context, Declined, Route, Runner
-from ..raw import messages
-from ..runtime import GPU, Device, memory, survey
+from ..errors import UnsupportedError, is_out_of_memory, warn
+from ..family import Call, Context, Route, Runner
+from ..runtime import GPU, Device, handle, memory, survey
 from ..settings import Options
 from . import cache, streams, tuning
 from .bind import Bound
-from .candidates import Candidate, candidates, first_surviving, objection_from
+from .build import Builder
+from .candidates import Candidate, candidates, first_surviving, tuned
 from .for_checks import CATALOG, staged
 from .staging import Staging
 
@@ -27,7 +27,7 @@ log = logging.getLogger("miopen_py")
 
 @dataclasses.dataclass
 class Choice:
-    """Who runs a problem, and its runner. It belongs to the thread that made it."""
+    """Who runs a problem, and its runner. All threads share it."""
 
     device: Device
     backend: str
@@ -36,31 +36,34 @@ class Choice:
     run: Runner
     verifier: Verifier | None = None
     verdict_key: verdicts.Key | None = None  # for a kernel of ours that a later cross-check may find wrong
+    lock: contextlib.AbstractContextManager[object] = dataclasses.field(default_factory=threading.RLock)
 
     def runner(self, call: Call, staging: Staging, adapter: Adapter = OWN) -> Runner:
         """A runner for the caller's tensors, as `staging` has them. A verifier allocates through the adapter."""
         run = self.run if staging.route is self.route else staging.route.build()
         if not isinstance(self.device, GPU):
             return run
-        if self.verdict_key:
-            run = _until_found_wrong(run, self.verdict_key)
         if self.verifier:
             run = self.verifier.around(run, call, staging.wanted, adapter)
-        return staging.around(run, self.device)
+        return _guarded(staging.around(run, self.device), self.lock, self.verdict_key)
 
 
-def _until_found_wrong(run: Runner, key: verdicts.Key) -> Runner:
-    """Plans and other threads still hold a kernel after it has failed the cross-check. This stops them running it."""
+def _guarded(run: Runner, lock: contextlib.AbstractContextManager[object], key: verdicts.Key | None) -> Runner:
+    """Let one thread at a time queue the work, since a runner holds argument buffers and MIOpen's state.
+
+    Plans still hold a kernel after it has failed the cross-check, and this also stops them running it.
+    """
     found_wrong = verdicts.FOUND_WRONG
 
     def guarded(*arguments: Any) -> None:
-        if found_wrong and key in found_wrong:
+        if found_wrong and key and key in found_wrong:
             cache.forget()
             raise UnsupportedError(
                 f"{key.kernel} has failed the cross-check since it was chosen ({found_wrong[key]})",
                 "Call the op again, or make a new plan, to get another kernel.",
             )
-        run(*arguments)
+        with lock:
+            run(*arguments)
 
     return guarded
 
@@ -76,21 +79,23 @@ def planning(bound: Bound) -> Iterator[Context | None]:
 
 
 def choice_for(bound: Bound, no_room: bool = False) -> Choice:
-    """This thread's choice for a valid call. With `no_room`, the last one's workspace could not be allocated."""
+    """The choice for a valid call. With `no_room`, the last one's workspace could not be allocated."""
     call, options = bound.call, bound.options
     key = (call.problem, call.scalar_forms, bound.device, options)
-    choice: Choice | None = cache.thread.choices.get(key)
-    if choice and no_room:
-        cache.thread.choices.add(key, choice := after_no_room(bound, choice.route.name))
-    elif choice is None:
-        if options.observer:
-            options.observer.before_planning(bound.home)
-        with planning(bound) as context:
+    choice: Choice | None = cache.choices.get(key)
+    if choice and no_room and choice.backend == "miopen":
+        cache.choices.add(key, choice := after_no_room(bound, choice.route.name))
+    if choice:
+        return choice
+    if options.observer:
+        options.observer.before_planning(bound.home)
+    with planning(bound) as context, handle.lock_of(context.device) if context else contextlib.nullcontext():
+        if (choice := cache.choices.get(key)) is None:  # another thread may have planned it while this one waited
             choice = choose(call, bound.device, options, context)
-        if options.tune and call.problem.tuning_key:  # what was chosen before tuning is out of date
-            cache.thread.choices.remove_where(lambda other: other[0] == call.problem)
-            cache.forget_launchers()
-        cache.thread.choices.add(key, choice)
+            if options.tune and call.problem.tuning_key:  # what was chosen before tuning is out of date
+                cache.choices.remove_where(lambda other: other[0] == call.problem)
+                cache.forget_launchers()
+            cache.choices.add(key, choice)
     return choice
 
 
@@ -142,6 +147,8 @@ def _choose_once(call: Call, device: Device, options: Options, context: Context 
     assert candidate.route
     reason = "; ".join(filter(None, [reason, candidate.route.note])) if reason else candidate.reason
     choice = Choice(device, candidate.backend, candidate.route, reason, run)
+    if context and choice.backend == "miopen":
+        choice.lock = handle.lock_of(context.device)
     if options.verify and isinstance(device, GPU) and choice.backend != "reference":
         choice.verifier = Verifier(choice.route.name, device, options._replace(backend=choice.backend), CATALOG)
     if context and choice.backend == "hip" and verdicts.are_obeyed("hip", context):
@@ -160,62 +167,33 @@ def _warn_of_no_gpu() -> None:
 
 
 def _built(call: Call, device: Device, options: Options, context: Context | None) -> tuple[Candidate, Runner]:
-    runners: list[Runner] = []
-
-    def attempt(candidate: Candidate) -> str | None:
-        built = _build(call, candidate, context)
-        if isinstance(built, str):
-            return built
-        runners.append(built)
-        return None
-
-    if context and options.tune and (winner := _tune(call, context)):
-        return winner
-    return first_surviving(candidates(call, device, options, context), str(options.backend), attempt), runners[0]
-
-
-def _build(call: Call, candidate: Candidate, context: Context | None) -> Runner | str:
-    """The candidate's runner, or else an objection to it."""
-    route = candidate.route
-    assert route
-    if context is None:
-        return route.build()
+    builder = Builder(call, context)
     try:
-        with messages.explained() if candidate.backend == "miopen" else contextlib.nullcontext():
-            run = route.build()
-            if candidate.backend == "miopen" and _needs_cross_check(call, route, context):
-                CrossCheck(call, staged(call, route, run, context), context, CATALOG).require()
-            if route.needs_trial:
-                trial.run_once(call, route, run, context)
-            return run
-    except (Declined, MIOpenError) as error:
-        return objection_from(error, context)
+        chosen = (context and options.tune and _tune(call, context, builder)) or first_surviving(
+            candidates(call, device, options, context, builder.measure), str(options.backend), builder.attempt
+        )
+    except UnsupportedError:
+        if builder.compile_error:
+            raise builder.compile_error from None
+        raise
+    assert chosen.route
+    return chosen, builder.runners[chosen.route.name]
 
 
-def _needs_cross_check(call: Call, route: Route, context: Context) -> bool:
-    if not context.options.cross_checks or call.problem.is_empty:
-        return False
-    return verdicts.lookup(verdicts.key(call, route.name, context)) != ""
-
-
-def _tune(call: Call, context: Context) -> tuple[Candidate, Runner] | None:
+def _tune(call: Call, context: Context, builder: Builder) -> Candidate | None:
     """Time every kernel, and save the fastest. None if there is nothing to tune, or the tuning file has the answer."""
     problem, device, options = call.problem, context.device, context.options
-    if (
-        not problem.tuning_key
-        or next(candidates(call, device, options, context)).reason
-        or options.backend == "reference"
-    ):
+    if not problem.tuning_key or options.backend == "reference" or problem.is_empty or next(tuned(call, context), None):
         return None
     timed = []
     for candidate in candidates(call, device, options, dataclasses.replace(context, searching=True)):
-        if candidate.route and not candidate.objection and not isinstance(run := _build(call, candidate, context), str):
-            ms = trial.milliseconds_on_zeros(call, staged(call, candidate.route, run, context), context)
-            timed.append((ms, candidate.route, candidate, run))
+        if (route := candidate.route) and not (candidate.objection or builder.attempt(candidate)):
+            ms = trial.milliseconds_on_zeros(call, staged(call, route, builder.runners[route.name], context), context)
+            timed.append((ms, route, candidate))
     if not timed:
         return None
-    log.debug("tuning %s: %s", problem.tuning_key, ", ".join(f"{route.name} {ms:.3g} ms" for ms, route, *_ in timed))
-    ms, route, winner, run = min(timed, key=lambda row: row[0])
+    log.debug("tuning %s: %s", problem.tuning_key, ", ".join(f"{route.name} {ms:.3g} ms" for ms, route, _ in timed))
+    ms, route, winner = min(timed, key=lambda row: row[0])
     tuning.store(tuning.key(problem, device, options), tuning.Entry(winner.backend, route.name, ms))
     reason = f"the fastest of {len(timed)} kernels in tuning, at {ms:.3g} ms"
-    return first_surviving([winner._replace(reason=reason)], str(options.backend)), run
+    return first_surviving([winner._replace(reason=reason)], str(options.backend))

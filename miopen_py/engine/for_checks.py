@@ -21,23 +21,32 @@ def our_kernels(call: Call, context: Context) -> Iterator[BuiltKernel]:
 
     After the last one, this raises the error of any that did not compile; or Declined, if there was no kernel at all.
     """
-    options = context.options._replace(backend="hip", workspace_limit=None)
     has_found, failure = False, None
-    for candidate in our_candidates(call, Context(context.device, options, context.stream, context.adapter)):
-        if candidate.route and not candidate.objection:
-            try:
-                yield staged(call, candidate.route, candidate.route.build(), context)
-                has_found = True
-            except Declined:
-                continue
-            except OutOfMemoryError:
-                raise
-            except DeviceError as error:
-                failure = error
+    for route in _our_routes(call, context):
+        try:
+            yield staged(call, route, route.build(), context)
+            has_found = True
+        except Declined:
+            continue
+        except OutOfMemoryError:
+            raise
+        except DeviceError as error:
+            failure = error
     if failure:
         raise failure
     if not has_found:
         raise Declined("every kernel of ours is ruled out, so MIOpen cannot be cross-checked")
+
+
+def _our_routes(call: Call, context: Context) -> Iterator[Route]:
+    """Those that are over the workspace limit come last."""
+    seen = set()
+    for limit in dict.fromkeys([context.options.workspace_limit, None]):
+        options = context.options._replace(backend="hip", workspace_limit=limit)
+        for candidate in our_candidates(call, Context(context.device, options, context.stream, context.adapter)):
+            if candidate.route and not candidate.objection and candidate.route.name not in seen:
+                seen.add(candidate.route.name)
+                yield candidate.route
 
 
 def options_that_choose(call: Call, kernel: str, context: Context) -> Options:

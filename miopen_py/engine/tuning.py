@@ -39,11 +39,9 @@ def key(problem: Problem, device: GPU, options: Options) -> Key:
     if device.kind == "rocm":
         with contextlib.suppress(LibraryNotFoundError):
             version = binding.dotted(binding.version())
-    limits = [str(options.backend), *(name for name in ("deterministic", "tf32") if getattr(options, name))]
-    if options.workspace_limit is not None:
-        limits.append(f"workspace<={options.workspace_limit}")
-    limits += [f"-{name}" for name in sorted(options.exclude)]
-    return Key(str(problem.tuning_key), device.model, version, " ".join(limits))
+    switches = [name for name in ("deterministic", "tf32") if getattr(options, name)]
+    words = [str(options.backend), *switches, *options.limits]
+    return Key(str(problem.tuning_key), device.model, version, " ".join(words))
 
 
 def store(key: Key, entry: Entry) -> None:

@@ -3,7 +3,8 @@
 A family is a folder. Its `__init__` has the public functions and a `Family`; its other modules load on first use.
 
     problem      validates a call and reduces it to a Problem
-    reference    run(problem, *inputs, **scalars): from float64 arrays to the results, and then the updated inputs
+    reference    run(problem, *inputs, **scalars): from float64 arrays to the results, and then the updated inputs;
+                 part(problem, result, at): a slice of a large problem that holds one element of a result (optional)
     miopen, hip  routes(problem, context): the ways to run it, best first
     rules        RULES: MIOpen's faults
     samples      calls for `doctor --check`, the support table and the tests that all ops share

@@ -29,6 +29,7 @@ class Context:
     rules: tuple[Rule, ...] = ()  # those that apply to the problem: a route makes the corrections that they ask for
     searching: bool = False  # whether to look for every route, however long that takes
     wanted: str | None = None  # the only route that will be taken, as when the tuning file names one
+    will_be_reused: bool = False  # whether the problem is sure to run often, as a plan's is
 
     @cached_property
     def handle(self) -> Handle:

@@ -1,5 +1,6 @@
 """For a family's calls into MIOpen."""
 
+import os
 from typing import Any
 
 from ..errors import LibraryNotFoundError, MIOpenError
@@ -13,6 +14,12 @@ NOT_IMPLEMENTED = 6  # a status
 
 def void(address: int) -> Any:
     return ffi.cast("void *", address)
+
+
+def find_enforce() -> str:
+    """The value of MIOPEN_FIND_ENFORCE, if it makes MIOpen search where it was told not to."""
+    value = os.environ.get("MIOPEN_FIND_ENFORCE", "").strip()
+    return "" if value.upper() in ("NONE", "1") else value
 
 
 def answers_not_implemented(name: str, *arguments: Any) -> bool:

@@ -1,6 +1,6 @@
 """A problem, and the ways to run one."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -42,6 +42,16 @@ class Problem:
         """For an operand whose made-up data must lie in a range of its own, such as weights that are applied often."""
         return None
 
+    @property
+    def amplified(self) -> tuple[int, ...]:
+        """The inputs, by index, whose made-up data is multiplied to get large results."""
+        return (0,)
+
+    @property
+    def layer(self) -> Hashable:
+        """What stays the same when one layer of a model is given data of another length: its parameters' shapes."""
+        return tuple(tensor.shape for tensor in self.inputs[1:] if tensor and tensor.ndim == 1)
+
     def check(self, *scalars: Any) -> None:
         """Raise unless the values of the op's Integers fit the problem. This runs before every launch."""
 
@@ -78,6 +88,7 @@ class Route(NamedTuple):
     in_place: bool = True  # whether the output may be an operand that the op allows; if not, that one is copied first
     note: str = ""  # for plan.reason
     needs_trial: bool = False  # whether only a run tells if it works, as for most of MIOpen
+    guessed_kind: str = ""  # such as "Winograd", for a solver whose place in MIOpen's list is only a guess
     tensors: Tensors | None = None  # how it wants the tensors to lie, if not as in the problem
     # For a route that reads strides: given the inputs as they lie, the same route for those, which saves their copies.
     for_strides: "Callable[[Tensors], Route] | None" = None

@@ -94,7 +94,8 @@ class Rule:
         return self.versions.include(case.version) and bool(self.applies(case))
 
     def names(self, kernel: str) -> bool:
-        return kernel.startswith(self.kernels)
+        """A solver such as TransposedConvWinoFuryRxS runs its namesake between transposes, and so has its faults."""
+        return kernel.removeprefix("Transposed").startswith(self.kernels)
 
     def sentence(self, case: Case) -> str:
         return self.details(case) if self.details else self.message

@@ -12,7 +12,7 @@ from .operation import Family
 from .rule import Case, Effect, Rule
 
 MODEST_WORKSPACE_BYTES = 256 << 20
-MAX_WORKSPACE_RATIO = 2  # to the bytes of all the tensors
+MAX_WORKSPACE_RATIO = 4  # to the bytes of all the tensors. MI300's best assembly solvers need up to 3
 MAX_GROUPS = 65535  # in y or z, on gfx12
 
 

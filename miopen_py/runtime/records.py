@@ -20,6 +20,7 @@ Value = TypeVar("Value")
 
 DAMAGE = (KeyError, OverflowError, RecursionError, TypeError, ValueError)  # what reading a bad line can raise
 HEADER_BYTES = 4096  # at most
+LIMIT_BYTES = 64 << 20  # a larger file is neither read nor written
 
 
 @dataclasses.dataclass
@@ -45,7 +46,8 @@ class RecordFile(Generic[Value]):
     ) -> None:
         """The file is `name` in our cache folder, unless the environment's `variable` names another.
 
-        `parse` makes a key and a value of a line's fields. A file that outgrows `max_bytes` loses its older half.
+        `parse` makes a key and a value of a line's fields, in this version or an earlier one. A file of an earlier one
+        gets the new header when it is first extended. A file that outgrows `max_bytes` loses its older half.
         """
         self._kind, self._version, self._variable, self._name = kind, version, variable, name
         self._parse, self._max_bytes = parse, max_bytes
@@ -74,6 +76,8 @@ class RecordFile(Generic[Value]):
         with self._lock:
             try:
                 status = file.stat()
+                if self._is_too_large(file, status.st_size):
+                    return None
                 if (file, (status.st_mtime_ns, status.st_size)) != (self._read.path, self._read.stamp):
                     self._catch_up(file)
                     self._read.path, self._read.stamp = file, (status.st_mtime_ns, status.st_size)
@@ -84,27 +88,31 @@ class RecordFile(Generic[Value]):
                 files.warn_once(f"the {self._kind} file {file} cannot be read ({error.strerror})")
                 return None
 
-    def append(self, *records: Mapping[str, object]) -> None:
+    def append(self, *records: Mapping[str, object]) -> bool:
+        """Returns whether they were saved."""
         file = self.path()
         try:
             files.make_folder(file.parent)
             with open(file, "a+b", opener=files.private_opener) as stream, system.locked(stream, exclusive=True):
                 stream.seek(0)
                 start = stream.read(HEADER_BYTES)
-                if not self._is_ours(file, start):
-                    return
-                if b"\n" not in start.lstrip():
-                    self._restart(stream, b"")
+                if self._is_too_large(file, stream.seek(0, os.SEEK_END)) or not self._is_ours(file, start):
+                    return False
+                if not start.startswith(self._header):
+                    stream.seek(0)
+                    self._restart(stream, stream.read().lstrip().partition(b"\n")[2])
                 if self._max_bytes and stream.seek(0, os.SEEK_END) > self._max_bytes:
                     stream.seek(-self._max_bytes // 2, os.SEEK_END)
                     self._restart(stream, stream.read().partition(b"\n")[2])
                 stream.seek(-1, os.SEEK_END)
                 after_damage = stream.read(1) != b"\n"
                 stream.write(b"\n" * after_damage + b"".join(map(_line, records)))
+            return True
         except OSError as error:
             files.warn_once(
                 f"the {self._kind} file {file} cannot be written ({error.strerror}); {self._variable} moves it"
             )
+            return False
 
     def _restart(self, stream: BinaryIO, lines: bytes) -> None:
         stream.truncate(0)
@@ -116,7 +124,7 @@ class RecordFile(Generic[Value]):
             if not self._has_only_grown(file, stream):
                 self.forget()
                 stream.seek(0)
-            start, content = stream.tell(), stream.read()
+            start, content = stream.tell(), stream.read(LIMIT_BYTES)
         if not start and not self._is_ours(file, content):
             return
         read, lines, damaged = self._read, content.splitlines(keepends=True), []
@@ -143,6 +151,14 @@ class RecordFile(Generic[Value]):
         stream.seek(read.offset)
         return read.last_line.endswith(b"\n") and stream.read(len(read.last_line)) == read.last_line
 
+    def _is_too_large(self, file: Path, nbytes: int) -> bool:
+        if nbytes > LIMIT_BYTES:
+            self._warn_of_unusable(file, f"is larger than the limit of {LIMIT_BYTES >> 20} MB for a {self._kind} file")
+        return nbytes > LIMIT_BYTES
+
+    def _warn_of_unusable(self, file: Path, why: str) -> None:
+        files.warn_once(f"{file} {why}, so it is neither read nor written; {self._variable} names another")
+
     def _is_ours(self, file: Path, content: bytes) -> bool:
         """Whether we may read and extend a file that starts so. One that ends within the header is still ours."""
         if content.startswith(self._header) or self._header.startswith(content.strip()):
@@ -151,10 +167,10 @@ class RecordFile(Generic[Value]):
         with contextlib.suppress(*DAMAGE):
             header = json.loads(content.lstrip().partition(b"\n")[0])
             if header["format"] == f"miopen_py {self._kind}":
-                if header["version"] == self._version:
+                if header["version"] in range(1, self._version + 1):
                     return True
-                what = f"has format version {header['version']!r}, and this release knows only {self._version}"
-        files.warn_once(f"{file} {what}, so it is neither read nor written; {self._variable} names another")
+                what = f"has format version {header['version']!r}, and this release knows none after {self._version}"
+        self._warn_of_unusable(file, what)
         return False
 
 

@@ -15,6 +15,7 @@ from support import GPU, assert_close, python, run, seeded, to_device, wide
 import miopen_py as mi
 from miopen_py.checks import data, trial, verdicts
 from miopen_py.checks.on_device import filler
+from miopen_py.checks.verdicts import Verdict
 from miopen_py.engine import cache
 from miopen_py.family import call_of
 from miopen_py.family.rule import miopen_version
@@ -24,6 +25,7 @@ from miopen_py.runtime import memory
 pytestmark = [pytest.mark.vgpu, pytest.mark.usefixtures("cold")]
 
 MIB = 1 << 20
+LAUNCHES_OF_A_CHECK = 2 * 6  # in each round: to fill, ours, MIOpen's, the guard bands, the input, and to compare
 PROGRAM = """
     import json, sys, warnings
     import numpy as np, miopen_py as mi
@@ -56,7 +58,7 @@ def outcomes(env, setup=""):
 
 def saved():
     header, *records = map(json.loads, verdicts.FILE.path().read_text().splitlines())
-    assert header == {"format": "miopen_py verdict", "version": 1}
+    assert header == {"format": "miopen_py verdict", "version": 2}
     return records
 
 
@@ -93,7 +95,7 @@ def test_a_wrong_miopen_is_caught_once_and_its_verdicts_are_its_own(wrong_miopen
 
 @pytest.mark.once
 def test_without_the_reference_ours_runs(wrong_miopen):
-    found = outcomes(wrong_miopen, setup="cross_check.reference.MAX_ELEMENTS = 0")
+    found = outcomes(wrong_miopen, setup="cross_check.reference.MAX_ELEMENTS = cross_check.reference.MAX_FLOPS_OF_A_PART = 0")
     assert [(o["backend"], o["values"]) for o in found] == [("hip", values) for values in RIGHT_VALUES]
     conv, softmax, bias = (outcome["reason"] for outcome in found)
     assert all("too large for the reference to decide" in reason for reason in (conv, bias)) and "has nan" in softmax
@@ -113,7 +115,7 @@ def test_the_option_overrides_the_variable(monkeypatch):
     assert not verdicts.FILE.path().exists()
     monkeypatch.setenv("MIOPEN_PY_CROSS_CHECK", "0")
     with mi.options(cross_check=True):
-        assert launches_to_plan(mi.softmax, x) == 4  # to fill, ours, MIOpen's, and to compare
+        assert launches_to_plan(mi.softmax, x) == LAUNCHES_OF_A_CHECK
     monkeypatch.setenv("MIOPEN_PY_CROSS_CHECK", "no")
     with pytest.raises(mi.OptionError, match="MIOPEN_PY_CROSS_CHECK must be 0 or 1"):
         mi.plan(mi.softmax, x, 0)
@@ -166,7 +168,7 @@ def test_the_data_has_a_mean_and_its_sums_stay_in_range():
     dy, x = (mi.TensorDescriptor((256, channels, 112, 112), "float16") for channels in (64, 3))
     low, high = data.value_range(call_of(mi.conv_backward_weights, dy, x, (64, 3, 1, 1)), 0, data.SCALED)
     array = mi.DeviceArray.empty((1 << 16,), "float16")
-    filler(GPU, array.descriptor, 0, low, high)(0, array.ptr)
+    filler(GPU, array.descriptor, 0, low, high)(0, array.ptr, 0, 1.0)
     values = array.numpy().astype(np.float64)
     assert values.mean() == pytest.approx((low + high) / 2, abs=high / 100) and low + high > 0
     assert values.std() == pytest.approx((high - low) / 12**0.5, rel=0.01)
@@ -244,9 +246,9 @@ def test_the_file_is_bounded_and_keeps_the_newest(monkeypatch):
     monkeypatch.setattr(verdicts.FILE, "_max_bytes", 4096)
     keys = [verdicts.Key(f"problem {number}", "kernel", "gpu", "build", "") for number in range(200)]
     for key in keys:
-        verdicts.store({key: ""})
-        assert verdicts.lookup(key) == "" and verdicts.FILE.path().stat().st_size < 4096 + 200
-    assert (verdicts.lookup(keys[0]), verdicts.lookup(keys[-15])) == (None, "")
+        verdicts.store({key: Verdict("")})
+        assert verdicts.FILE.lookup(key) == Verdict("") and verdicts.FILE.path().stat().st_size < 4096 + 300
+    assert (verdicts.FILE.lookup(keys[0]), verdicts.FILE.lookup(keys[-10])) == (None, Verdict(""))
     assert saved()[-1]["problem"] == "problem 199"
 
 
@@ -258,19 +260,19 @@ def test_ranks_share_the_file():
         from miopen_py.checks import verdicts
         def work(rank):
             for number in range(50):
-                verdicts.store({verdicts.Key(f"{rank} {number}", "", "", "", ""): f"fault {rank}"})
+                verdicts.store({verdicts.Key(f"{rank} {number}", "", "", "", ""): verdicts.Verdict(f"fault {rank}")})
         ranks = [multiprocessing.get_context("fork").Process(target=work, args=[rank]) for rank in range(6)]
         [rank.start() for rank in ranks], [rank.join() for rank in ranks]
         """
     )
     assert len(saved()) == 300
-    assert all(verdicts.lookup(verdicts.Key(f"{rank} 49", "", "", "", "")) == f"fault {rank}" for rank in range(6))
+    assert all(verdicts.fault(verdicts.Key(f"{rank} 49", "", "", "", "")) == f"fault {rank}" for rank in range(6))
 
 
 @pytest.mark.parametrize(
     ("content", "words"),
     [
-        ('{"format": "miopen_py verdict", "version": 2}\n', "format version 2"),
+        ('{"format": "miopen_py verdict", "version": 3}\n', "format version 3"),
         ("the user's own notes\n", "is not a verdict file"),
         (None, "cannot be (read|written)"),
     ],
@@ -279,7 +281,7 @@ def test_a_file_that_cannot_be_used_is_left_alone_and_costs_one_check(content, w
     path, x = verdicts.FILE.path(), mi.TensorDescriptor((4, 10), "float32")
     os.mkdir(path) if content is None else path.write_text(content)
     with pytest.warns(RuntimeWarning, match=words):
-        assert launches_to_plan(mi.softmax, x) == 4
+        assert launches_to_plan(mi.softmax, x) == LAUNCHES_OF_A_CHECK
     cache.forget()
     assert launches_to_plan(mi.softmax, x) == 0
     assert content is None or path.read_text() == content

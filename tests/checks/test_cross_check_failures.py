@@ -213,7 +213,7 @@ def test_a_kernel_that_was_found_wrong_checks_no_other(monkeypatch):
     """Here it has the same fault as MIOpen, so they would agree."""
     spoil(monkeypatch, miopens_softmax, 0x40)
     ran = spoil(monkeypatch, our_softmax, 0x40, only=ROWS)
-    verdicts.store({verdicts.key(CALL, ROWS, Context(GPU, Options())): "it was wrong"})
+    verdicts.store({verdicts.key(CALL, ROWS, Context(GPU, Options())): verdicts.Verdict("it was wrong")})
     as_a_new_process()
     with warnings_seen(), mi.options(verify="always"):
         assert_right_on(CHUNKS)

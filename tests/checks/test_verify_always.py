@@ -94,7 +94,7 @@ def test_running_statistics_are_updated_once_and_no_tensor_is_copied_to_the_host
 
 
 def test_where_the_reference_is_too_slow_only_nan_is_an_error(monkeypatch):
-    monkeypatch.setattr(reference, "MAX_ELEMENTS", 0)
+    monkeypatch.setattr(reference, "MAX_ELEMENTS", 0), monkeypatch.setattr(reference, "MAX_FLOPS_OF_A_PART", 0)
     x = to_device(seeded((3, 10)))
     spoil(monkeypatch, softmax_kernels, from_call=1, argument=1)
     with pytest.warns(RuntimeWarning, match="(?s)may be wrong in call 1.* too large for the reference.* are saved in"):

@@ -62,3 +62,8 @@ def test_the_witness_is_right_with_its_rule_and_shows_the_fault_without(rule):
         assert "the process crashed" in lifted["reason"]
     if rule.remedy == "correct":
         assert kept["kernel"] == lifted["kernel"]  # so MIOpen did run
+
+
+def test_a_rule_for_a_solver_holds_for_its_channels_last_form():
+    (rule,) = (rule for rule in RULES if rule.id == "conv-winograd-fury-sum")
+    assert rule.names("TransposedConvWinoFuryRxS<2-3>") and not rule.names("TransposedConvBinWinogradRxS")

@@ -52,7 +52,8 @@ def outcome(job):
     id, lifted = job
     (family, rule), witness = RULES[id], WITNESSES[id]
     call, version = witness.call, miopen_version()
-    if not (rule.holds(Case(call, call.packed_tensors, version, gpu(0).arch)) and witness.versions.include(version)):
+    case = Case(call, call.packed_tensors, version, gpu(0).arch, ranked_after=("ConvDirectNaiveConvFwd",))
+    if not (rule.holds(case) and witness.versions.include(version)):
         return {"outcome": "absent"}
     backend = "miopen" if lifted and rule.effect != "slow" else "auto"
     if lifted:

@@ -110,6 +110,7 @@ WITNESSES = {
         variables={"VGPU_SYSTEM_DB": "1"},
         versions=Versions(since=(3, 5, 0)),
     ),
+    "conv-launch-for-each-image": Witness(conv((33, 3, 4, 4), (4, 3, 2, 2), stride=2)),
     "conv-no-tensile-files": Witness(conv((2, 4, 8, 8), (4, 4, 3, 3)), arch="gfx1031"),
     "conv-weights-short-image": Witness(
         conv_weights((8, 4, 1, 89), (8, 17, 1, 89), (4, 17, 11, 11), "float32", padding=5),

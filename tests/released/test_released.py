@@ -10,7 +10,8 @@ from support import GPU
 from surface import surface
 
 import miopen_py as mi
-from miopen_py.checks import saved
+from miopen_py.checks import saved, verdicts
+from miopen_py.engine import cache
 
 HERE = Path(__file__).parent
 POSITIONAL = ("POSITIONAL_ONLY", "POSITIONAL_OR_KEYWORD")
@@ -69,20 +70,26 @@ def test_a_tuning_file_of_version_1_is_obeyed_and_left_as_it_is(use_copy):
 
 
 @pytest.mark.vgpu
-def test_a_verdict_file_of_version_1_is_obeyed_and_left_as_it_is(use_copy, monkeypatch):
+def test_a_verdict_file_of_version_1_opens_whole_and_only_its_faults_count(use_copy, monkeypatch):
     original = HERE / "verdicts-1.jsonl"
     copy = use_copy("MIOPEN_PY_VERDICT_FILE", original)
     right, wrong = map(json.loads, original.read_text().splitlines()[1:])
     x, w, rows = (mi.TensorDescriptor(shape, "float32") for shape in ((2, 8, 6, 6), (8, 8, 3, 3), (4, 10)))
 
-    monkeypatch.setattr(mi.raw.binding, "build", lambda: right["miopen"])  # each verdict is for one build of MIOpen
-    plan = mi.plan(mi.conv2d, x, w, padding=1)
-    assert (plan.backend, plan.kernel) == ("miopen", right["kernel"])
+    def is_still_wrong():
+        monkeypatch.setattr(mi.raw.binding, "build", lambda: wrong["miopen"])  # each verdict is for one build of MIOpen
+        plan = mi.plan(mi.softmax, rows)
+        return plan.backend == "hip" and wrong["fault"] in plan.reason
 
-    monkeypatch.setattr(mi.raw.binding, "build", lambda: wrong["miopen"])
-    plan = mi.plan(mi.softmax, rows)
-    assert plan.backend == "hip" and wrong["fault"] in plan.reason
-    assert copy.read_bytes() == original.read_bytes()  # a new check would have added a line
+    assert is_still_wrong() and copy.read_bytes() == original.read_bytes()
+
+    monkeypatch.setattr(mi.raw.binding, "build", lambda: right["miopen"])
+    plan = mi.plan(mi.conv2d, x, w, padding=1)
+    header, *old, new = map(json.loads, copy.read_text().splitlines())
+    assert (header["version"], old) == (2, [right, wrong])
+    assert (new["problem"], new["fault"], new["winner"]) == (right["problem"], "", plan.kernel)  # checked again
+    cache.forget(), verdicts.forget()
+    assert is_still_wrong()
 
 
 def test_a_saved_failure_of_version_1_loads():

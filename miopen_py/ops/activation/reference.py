@@ -7,6 +7,8 @@ import numpy as np
 
 from ...arrays.view import Array
 from ...descriptors import ActivationDescriptor
+from ...family.parts import Part, around
+from ...layouts import Ints
 from .problem import Activation
 
 _erf = np.vectorize(math.erf, otypes=[float])
@@ -61,3 +63,7 @@ def activate(x: Array, activation: ActivationDescriptor) -> Array:
 def run(problem: Activation, first: Array, x: Array | None = None) -> list[Array]:
     function = problem.function
     return [activate(first, function) if x is None else GRADIENTS[function.kind](first, x, function)]
+
+
+def part(problem: Activation, result: int, at: Ints) -> Part:
+    return Part(problem, [around(at, problem.outputs[0].shape)] * len(problem.tensors))

@@ -49,6 +49,10 @@ class BatchNorm(Problem):
         return ("var", "running_var", "saved_inv_std")
 
     @property
+    def amplified(self) -> tuple[int, ...]:
+        return (0, 1, 2) if self.direction == "training" else (0,)
+
+    @property
     def spreads_infinities(self) -> bool:
         return self.direction != "inference"
 

@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 
 from ...arrays.view import Array
+from ...family.parts import EVERYTHING, Part, around
+from ...layouts import Ints
 from .problem import BatchNorm
 
 
@@ -33,3 +35,9 @@ def run(problem: BatchNorm, *inputs: Any, eps: float = 0.0, momentum: float = 0.
         for old, new in ((known_mean, mean), (known_var, var * count / (count - 1))):
             results.append((1 - momentum) * old + momentum * new)
     return results
+
+
+def part(problem: BatchNorm, result: int, at: Ints) -> Part:
+    channel = at[1] if len(at) > 1 else at[0]
+    _, channels = around((0, channel), (problem.population, problem.outputs[0].shape[1]), [0])
+    return Part(problem, [(EVERYTHING, channels) if t and t.ndim > 1 else (channels,) for t in problem.tensors])

@@ -13,7 +13,10 @@ from ...runtime.handle import c_call, is_on, on_stream
 from .problem import DATA, FORWARD, ROLES, WEIGHTS, Convolution
 
 MAX_SOLUTIONS = 64
-MATH_TYPE, ALLOW_TF32, PEDANTIC = 3, 0, 1  # a convolution attribute of the builds that have TF32, and its values
+KINDS = {0: "GEMM", 1: "direct", 2: "FFT", 3: "Winograd", 5: "implicit GEMM"}  # miopenConvAlgorithm_t
+# With no measurement in its databases, MIOpen makes up times. These are those of its model's first choice, of
+# Composable Kernel's solvers and of the naive one.
+GUESSED_TIMES = (10, 500, 1000)
 
 # By direction: the name in C, its number, and the order in which immediate mode takes the tensors.
 DIRECTIONS = {FORWARD: ("Forward", 0, "wxy"), DATA: ("BackwardData", 1, "ywx"), WEIGHTS: ("BackwardWeights", 2, "yxw")}
@@ -35,7 +38,9 @@ def owned(kind: str, create: Callable[..., Any], *arguments: object) -> Any:
 @functools.cache
 def _has_tf32() -> bool:
     try:
-        raw.miopenSetConvolutionAttribute(ConvolutionDescriptor().native, MATH_TYPE, PEDANTIC)
+        raw.miopenSetConvolutionAttribute(
+            ConvolutionDescriptor().native, raw.MIOPEN_CONVOLUTION_ATTRIB_MATH_TYPE, raw.miopenMathPedantic
+        )
     except MIOpenError:
         return False
     return True
@@ -56,8 +61,8 @@ class Finder:
             deterministic=context.options.deterministic,
         ).native
         if _has_tf32():
-            math = ALLOW_TF32 if context.options.tf32 else PEDANTIC
-            raw.miopenSetConvolutionAttribute(self.convolution, MATH_TYPE, math)
+            math = raw.miopenMathDefault if context.options.tf32 else raw.miopenMathPedantic
+            raw.miopenSetConvolutionAttribute(self.convolution, raw.MIOPEN_CONVOLUTION_ATTRIB_MATH_TYPE, math)
         name, self._direction, order = DIRECTIONS[problem.direction]
         self._prefix = f"miopenConvolution{name}"
         first, second, result = (self.tensors[name].native for name in order)
@@ -66,11 +71,13 @@ class Finder:
     def _ask(self, suffix: str, *arguments: object) -> None:
         getattr(raw, self._prefix + suffix)(self.handle, *self._described, *arguments)
 
-    def listed(self) -> list[int]:
-        """The solvers that MIOpen offers without a search, best first."""
+    def listed(self) -> dict[int, str]:
+        """The solvers that MIOpen offers without a search, best first. Each has its kind if that order is a guess."""
         count, found = ffi.new("size_t *"), ffi.new("miopenConvSolution_t[]", MAX_SOLUTIONS)
         self._ask("GetSolution", MAX_SOLUTIONS, count, found)
-        return [solution.solution_id for solution in found[0 : count[0]]]
+        solutions = list(found[0 : count[0]])
+        is_guess = any(solution.time in GUESSED_TIMES for solution in solutions)
+        return {s.solution_id: KINDS.get(s.algorithm, "other") if is_guess else "" for s in solutions}
 
     def workspace_bytes(self, solver: int) -> int:
         size = ffi.new("size_t *")

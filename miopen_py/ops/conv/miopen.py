@@ -6,15 +6,18 @@ from collections.abc import Iterator
 from functools import partial
 
 from ... import raw
+from ...checks import crashes
 from ...descriptors import TensorDescriptor
 from ...dtypes import DType
 from ...errors import MIOpenError
 from ...family import ONE, ZERO, Context, Declined, Route, Runner, c_call, void
+from ...family.native import find_enforce
 from ...raw import ffi, messages, solvers
+from ...runtime import rocblas
 from . import plain
 from .find import Finder, Solution, owned
 from .problem import FORWARD, IDENTITY, BiasGradient, Convolution
-from .rules import FUSION
+from .rules import FUSION, ROCBLAS_SOLVERS
 
 
 def routes(problem: Convolution | BiasGradient, context: Context) -> Iterator[Route]:
@@ -31,7 +34,8 @@ def routes(problem: Convolution | BiasGradient, context: Context) -> Iterator[Ro
     else:
         offered = list(dict.fromkeys([*found, *listed]))
     for solver in offered:
-        yield _solver_route(finder, solver, found.get(solver), is_first=listed[:1] == [solver])
+        route = _solver_route(finder, solver, found.get(solver), is_first=solver == next(iter(listed), None))
+        yield route._replace(guessed_kind=listed.get(solver, ""))
     if _fusable(problem):
         yield Route(FUSION, partial(_fused, finder), note="fused into one kernel", needs_trial=True)
 
@@ -40,7 +44,8 @@ def _may_search(context: Context) -> bool:
     """MIOpen's search runs every solver, and the database that it fills ignores the deterministic attribute."""
     one_crashes = any(rule.effect == "crash" and FUSION not in rule.kernels for rule in context.rules)
     one_is_excluded = any(solvers.number_of(name) for name in context.options.exclude)
-    return not (one_crashes or one_is_excluded or context.options.deterministic)
+    one_has_crashed = any(solvers.number_of(ban.kernel) for ban in crashes.bans())
+    return not (one_crashes or one_has_crashed or one_is_excluded or context.options.deterministic)
 
 
 def _solver_route(finder: Finder, solver: int, found: Solution | None, is_first: bool) -> Route:
@@ -49,10 +54,12 @@ def _solver_route(finder: Finder, solver: int, found: Solution | None, is_first:
 
     def build() -> Runner:
         solution = found
-        if is_first and not solution:
+        if is_first and not solution and not find_enforce():
             with contextlib.suppress(MIOpenError):  # immediate mode may still work; if not, it raises
                 solution = dict(finder.find(search=False, workspace_bytes=nbytes)).get(solver)
         run = solution.run if solution and solution.workspace_bytes <= nbytes else finder.immediate(solver, nbytes)
+        if name.startswith(ROCBLAS_SOLVERS):
+            run = rocblas.in_turn(run, finder.context.device)
         return problem.with_own_operands(_with_epilogue(finder, run) if problem.has_epilogue else run)
 
     return Route(

@@ -5,7 +5,7 @@ A transposed convolution is the gradient of x, so there the caller's x is our y.
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -95,6 +95,10 @@ class Convolution(Problem):
         if not absent:
             return run
         return lambda stream, *pointers: run(stream, *pointers[:count], *absent, *pointers[count:])
+
+    @property
+    def layer(self) -> Hashable:
+        return self.w.shape, self.groups, self.channels_last, tuple((axis.stride, axis.dilation) for axis in self.axes)
 
     @property
     def spreads_infinities(self) -> bool:

@@ -25,6 +25,7 @@ FUSION = "fusion plan"  # the name of its route
 IM2COL_SOLVERS = ("GemmFwdRest", "GemmBwdRest", "GemmWrwUniversal")
 TRANSPOSING_SOLVERS = ("GemmFwd1x1_0_2", "GemmBwd1x1_stride2")
 ROCBLAS_SOLVERS = ("Gemm", "ConvMPBidirectWinograd<", "ConvWinograd3x3MultipassWrW")
+MAX_IMAGES_LAUNCHED = 32  # one at a time. Up to this, timing decides
 MAX_IMAGES_SUMMED = 8  # in a 16-bit type
 OPENCL_SOLVER_GPUS = ("gfx8", "gfx900", "gfx906", "gfx908", "gfx90a", "gfx103")
 
@@ -59,6 +60,14 @@ def _is_strided_1_by_1(case: Case) -> bool:
     return all(axis.window == 1 for axis in problem.axes) and any(axis.stride > 1 for axis in problem.axes)
 
 
+def _launches_each_image(case: Case) -> bool:
+    problem = case.problem
+    if not isinstance(problem, Convolution) or problem.x.shape[0] <= MAX_IMAGES_LAUNCHED:
+        return False
+    takes_the_batch = case.kernel in ("GemmFwd1x1_0_1", "GemmBwd1x1_stride1") and problem.groups == 1
+    return not (takes_the_batch or case.kernel in TRANSPOSING_SOLVERS)
+
+
 def _sums_large_images(problem: Convolution) -> bool:
     image = max(math.prod(tensor.shape[1:]) for tensor in (problem.x, problem.y))
     return problem.direction == WEIGHTS and problem.x.shape[0] > 1 and image >= 2**28
@@ -85,6 +94,13 @@ NAIVE_SOLVER = Rule(
 )
 
 BIAS_RULES = [
+    Rule(
+        id="conv-bias-removed",
+        message="MIOpen has no bias gradient from 3.6 on: it answers miopenStatusNotImplemented",
+        effect="declines",
+        versions=Versions(since=(3, 6, 0)),
+        applies=lambda case: isinstance(case.problem, BiasGradient),
+    ),
     Rule(
         id="conv-bias-dtype",
         message="MIOpen's bias gradient has no float64 or integer form",
@@ -159,6 +175,15 @@ SOLVER_RULES = [
         code=None,
     ),
     Rule(
+        id="conv-launch-for-each-image",
+        message=f"most GEMM solvers launch for each image, which is hopeless past {MAX_IMAGES_LAUNCHED} images",
+        details=lambda case: f"{case.kernel} would launch for each of {case.problem.x.shape[0]:,} images",
+        effect="slow",
+        kernels=("Gemm",),
+        applies=_launches_each_image,
+        code=None,
+    ),
+    Rule(
         id="conv-no-tensile-files",
         message="rocBLAS has no kernels for some GPUs, and there the first solver that calls it aborts the process",
         details=lambda case: f"rocBLAS has no kernels for {case.arch}, so a GEMM solver would abort the process",
@@ -177,7 +202,10 @@ SOLVER_RULES = [
         applies=lambda case: (
             case.arch.startswith(OPENCL_SOLVER_GPUS) and _for_convolution(_has_window_past_a_short_image)(case)
         ),
-        fix="Set MIOPEN_DEBUG_CONV_DIRECT_OCL_WRW53=0. Our ops do not let MIOpen search for such a problem.",
+        fix=(
+            "Set MIOPEN_DEBUG_CONV_DIRECT_OCL_WRW53=0, and for 3.6 also MIOPEN_DEBUG_CONV_DIRECT_HIP_WRW53=0. "
+            "Our ops do not let MIOpen search for such a problem."
+        ),
     ),
     Rule(
         id="conv-winograd-fury-groups",
@@ -263,8 +291,8 @@ ACCURACY_RULES = [
     ),
     inexact(
         id="conv-opencl-16-bit-sum",
-        message="MIOpen's direct OpenCL solvers keep sums of 16-bit data in 16 bits",
-        kernels=("ConvOcl",),
+        message="MIOpen's direct OpenCL solvers, and their ports to HIP, keep sums of 16-bit data in 16 bits",
+        kernels=("ConvOcl", "ConvHipDirectFwd"),
         applies=_is_16_bit,
     ),
     inexact(

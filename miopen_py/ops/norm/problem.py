@@ -41,6 +41,10 @@ class Norm(Problem):
         return 2.0**-52 if self.dtype == DType.float64 else 2.0**-23
 
     @property
+    def amplified(self) -> tuple[int, ...]:
+        return (0,) if self.backward else (0, 1, 2)
+
+    @property
     def spreads_infinities(self) -> bool:
         return True
 

@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 
 from ...arrays.view import Array
+from ...family.parts import Part, around
+from ...layouts import Ints
 from ..activation import reference as activations
 from .problem import IDENTITY, GroupNorm, LayerNorm
 
@@ -40,3 +42,11 @@ def run(problem: LayerNorm | GroupNorm, *inputs: Any, eps: float | None) -> list
     shared = tuple(axis for axis, length in enumerate(spread) if length == 1)
     sums = [terms.sum(shared).reshape(problem.parameter.shape) for terms in (dy * normal, dy)]
     return [dx, *sums][: len(problem.outputs)]
+
+
+def part(problem: LayerNorm | GroupNorm, result: int, at: Ints) -> Part:
+    """Some rows or images. The parameters' gradients need them all."""
+    rank = problem.x.ndim
+    first = rank - problem.parameter.ndim if isinstance(problem, LayerNorm) else 1
+    sets = around(at, problem.x.shape, range(first, rank)) if result == 0 else ()
+    return Part(problem, [sets if name in ("dy", "x", "out") else () for name in problem.names])

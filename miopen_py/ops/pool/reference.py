@@ -5,6 +5,8 @@ import functools
 import numpy as np
 
 from ...arrays.view import Array
+from ...family.parts import Part, around
+from ...layouts import Ints
 from .problem import Axis, Pool
 
 
@@ -60,3 +62,8 @@ def _average(problem: Pool, values: Array) -> Array:
 def _counts(axis: Axis, with_padding: bool) -> Array:
     starts, margin = np.arange(float(axis.windows)) * axis.stride - axis.padding, axis.padding * with_padding
     return np.asarray(np.minimum(starts + axis.window, axis.length + margin) - np.maximum(starts, -margin))
+
+
+def part(problem: Pool, result: int, at: Ints) -> Part:
+    planes = around(at, problem.x.shape, range(2, len(at)))
+    return Part(problem, [planes] * len(problem.tensors))

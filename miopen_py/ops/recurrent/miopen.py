@@ -12,6 +12,7 @@ from ... import raw
 from ...descriptors import TensorDescriptor
 from ...family import Context, Route, Runner, c_call, scratch, void
 from ...layouts import Ints
+from ...runtime import rocblas
 from . import layers, rules
 from .problem import Operands, Recurrent
 
@@ -127,7 +128,7 @@ class _Network:
                 scratch.upload(device, stream, at.lengths, lengths)
                 mask(stream, results[0], at.lengths, results[0])
 
-        return run
+        return rocblas.in_turn(run, device)
 
 
 def _pair(addresses: Sequence[int], absent: int) -> list[Any]:

@@ -3,6 +3,8 @@
 import numpy as np
 
 from ...arrays.view import Array
+from ...family.parts import Part, around
+from ...layouts import Ints
 from .problem import Reduction
 
 
@@ -43,3 +45,12 @@ def _slope(problem: Reduction, x: Array) -> Array:
             return np.where(total(x == 0) > (x == 0), 0 * others, others)
     is_extreme = x == getattr(np, problem.kind)(x, problem.axes, keepdims=True)
     return np.asarray(is_extreme / total(is_extreme))
+
+
+def part(problem: Reduction, result: int, at: Ints) -> Part:
+    shape = problem.x.shape
+    kept = [axis for axis in range(len(shape)) if axis not in problem.axes]
+    places = dict(zip(kept, at, strict=True)) if len(at) < len(shape) else dict(enumerate(at))
+    rows = around(tuple(places.get(axis, 0) for axis in range(len(shape))), shape, problem.axes)
+    reduced = tuple(rows[axis] for axis in kept)
+    return Part(problem, [rows if tensor and tensor.ndim == len(shape) else reduced for tensor in problem.tensors])

@@ -3,6 +3,8 @@
 import numpy as np
 
 from ...arrays.view import Array
+from ...family.parts import Part, around
+from ...layouts import Ints
 from .problem import Softmax
 
 
@@ -16,3 +18,8 @@ def run(problem: Softmax, first: Array, y: Array | None = None) -> list[Array]:
     if problem.log:
         return [dy - np.exp(y) * dy.sum(axis, keepdims=True)]
     return [y * (dy - (dy * y).sum(axis, keepdims=True))]
+
+
+def part(problem: Softmax, result: int, at: Ints) -> Part:
+    rows = around(at, problem.outputs[0].shape, [problem.axis] if at else [])
+    return Part(problem, [rows] * len(problem.tensors))
