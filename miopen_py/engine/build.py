@@ -3,14 +3,14 @@
 from ..checks import crashes, trial, verdicts
 from ..checks.cross_check import CrossCheck
 from ..checks.verdicts import Verdict
-from ..errors import MIOpenError, OutOfMemoryError, warn
+from ..errors import MIOpenError, OutOfMemoryError
 from ..family import Call, Context, Declined, Route, Runner
 from ..family.native import find_enforce
 from ..raw import messages
 from ..runtime import CompileError, files
 from . import lengths
 from .candidates import Candidate, objection_from
-from .for_checks import CATALOG, staged
+from .for_checks import CATALOG, staged, warn_of_compile_error
 
 
 class Builder:
@@ -33,7 +33,7 @@ class Builder:
                 self.runners[route.name] = route.build()
         except CompileError as error:
             self.compile_error = self.compile_error or error
-            warn(f"{route.name} cannot be compiled, so the next kernel is tried: {error.rule}")
+            warn_of_compile_error(route, error)
             return f"{route.name} cannot be compiled"
         except (Declined, MIOpenError) as error:
             assert context

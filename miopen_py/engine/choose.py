@@ -36,7 +36,7 @@ class Choice:
     run: Runner
     verifier: Verifier | None = None
     verdict_key: verdicts.Key | None = None  # for a kernel of ours that a later cross-check may find wrong
-    lock: contextlib.AbstractContextManager[object] = dataclasses.field(default_factory=threading.RLock)
+    lock: "threading.RLock" = dataclasses.field(default_factory=threading.RLock)
 
     def runner(self, call: Call, staging: Staging, adapter: Adapter = OWN) -> Runner:
         """A runner for the caller's tensors, as `staging` has them. A verifier allocates through the adapter."""
@@ -48,12 +48,12 @@ class Choice:
         return _guarded(staging.around(run, self.device), self.lock, self.verdict_key)
 
 
-def _guarded(run: Runner, lock: contextlib.AbstractContextManager[object], key: verdicts.Key | None) -> Runner:
+def _guarded(run: Runner, lock: "threading.RLock", key: verdicts.Key | None) -> Runner:
     """Let one thread at a time queue the work, since a runner holds argument buffers and MIOpen's state.
 
     Plans still hold a kernel after it has failed the cross-check, and this also stops them running it.
     """
-    found_wrong = verdicts.FOUND_WRONG
+    found_wrong, acquire, release = verdicts.FOUND_WRONG, lock.acquire, lock.release  # `with` would cost twice as much
 
     def guarded(*arguments: Any) -> None:
         if found_wrong and key and key in found_wrong:
@@ -62,8 +62,14 @@ def _guarded(run: Runner, lock: contextlib.AbstractContextManager[object], key: 
                 f"{key.kernel} has failed the cross-check since it was chosen ({found_wrong[key]})",
                 "Call the op again, or make a new plan, to get another kernel.",
             )
-        with lock:
+        try:
+            acquire()  # inside the `try`, so that Ctrl-C cannot leave the lock held
             run(*arguments)
+        finally:
+            try:  # noqa: SIM105
+                release()
+            except RuntimeError:  # Ctrl-C came while it waited
+                pass
 
     return guarded
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from ..checks.scratch import BuiltKernel, Catalog
 from ..errors import DeviceError, OutOfMemoryError
 from ..family import Call, Context, Declined, Route, Runner
+from ..runtime import CompileError, files
 from ..settings import Options
 from .candidates import candidates, our_candidates
 from .staging import Staging
@@ -32,10 +33,16 @@ def our_kernels(call: Call, context: Context) -> Iterator[BuiltKernel]:
             raise
         except DeviceError as error:
             failure = error
+            if isinstance(error, CompileError):
+                warn_of_compile_error(route, error)
     if failure:
         raise failure
     if not has_found:
         raise Declined("every kernel of ours is ruled out, so MIOpen cannot be cross-checked")
+
+
+def warn_of_compile_error(route: Route, error: CompileError) -> None:
+    files.warn_once(f"{route.name} cannot be compiled, so the next kernel is tried: {error.rule}")
 
 
 def _our_routes(call: Call, context: Context) -> Iterator[Route]:
