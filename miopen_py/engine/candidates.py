@@ -20,6 +20,7 @@ from .staging import Staging
 ALLOC_FAILED, NOT_IMPLEMENTED, UNSUPPORTED_OP = 4, 6, 8  # MIOpen's statuses
 REQUESTED = "requested by the caller"
 SUPPORTED = "MIOpen supports this problem"
+FASTER = "it is faster than MIOpen"
 MAX_FLOPS_TO_TIME_SLOW_KERNELS = 10**9  # a slow kernel may be best for a small problem, but take minutes on a large one
 
 
@@ -29,6 +30,7 @@ class Candidate(NamedTuple):
     objection: str = ""  # why it must be passed over
     rule: Rule | None = None  # the rule that gives the objection, if any
     reason: str = ""  # why it is taken; empty if it is simply the first with no objection
+    times: str = ""  # its own and its rivals', if it has won a race
 
 
 # Checks and times MIOpen's first candidate, and any rival. It returns the first one's verdict, or an objection to it.
@@ -75,6 +77,7 @@ def first_surviving(
         else:
             reason = SUPPORTED if candidate.backend == "miopen" else "; ".join(dict.fromkeys(objections["miopen"]))
         parts = [candidate.reason or reason, candidate.route.note, passed_over and f"passed over: {passed_over}"]
+        parts.append(candidate.times)
         return candidate._replace(reason="; ".join(filter(None, parts)))
     if objections["reference"]:
         raise UnsupportedError(
@@ -176,8 +179,7 @@ def _winner_first(listed: Iterable[Candidate], verdict: verdicts.Verdict) -> Ite
     listed, earlier = iter(listed), []
     for candidate in listed:
         if candidate.route and candidate.route.name == verdict.winner:
-            why = f"{SUPPORTED}, and ours is not clearly faster" if verdict.backend == "miopen" else "ours is faster"
-            yield candidate._replace(reason=f"{why}: {verdict.times}")
+            yield candidate._replace(reason=FASTER if verdict.backend == "hip" else "", times=verdict.times)
             break
         earlier.append(candidate)
     yield from itertools.chain(earlier, listed)

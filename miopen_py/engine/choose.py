@@ -15,7 +15,7 @@ from ..errors import UnsupportedError, is_out_of_memory, warn
 from ..family import Call, Context, Route, Runner
 from ..runtime import GPU, Device, handle, memory, survey
 from ..settings import Options
-from . import cache, streams, tuning
+from . import cache, lengths, streams, tuning
 from .bind import Bound
 from .build import Builder
 from .candidates import Candidate, candidates, first_surviving, tuned
@@ -37,6 +37,7 @@ class Choice:
     verifier: Verifier | None = None
     verdict_key: verdicts.Key | None = None  # for a kernel of ours that a later cross-check may find wrong
     lock: "threading.RLock" = dataclasses.field(default_factory=threading.RLock)
+    calls_left: int | None = None  # until MIOpen is checked, if that has been put off; see lengths.py
 
     def runner(self, call: Call, staging: Staging, adapter: Adapter = OWN) -> Runner:
         """A runner for the caller's tensors, as `staging` has them. A verifier allocates through the adapter."""
@@ -75,34 +76,49 @@ def _guarded(run: Runner, lock: "threading.RLock", key: verdicts.Key | None) -> 
 
 
 @contextlib.contextmanager
-def planning(bound: Bound) -> Iterator[Context | None]:
+def planning(bound: Bound, will_be_reused: bool = False) -> Iterator[Context | None]:
     """Select the device and the stream. There is no context on the CPU."""
     if not isinstance(bound.device, GPU):
         yield None
         return
     with streams.entered(bound.allocator, bound.device, bound.stream):
-        yield Context(bound.device, bound.options, bound.stream, bound.allocator)
+        yield Context(bound.device, bound.options, bound.stream, bound.allocator, will_be_reused=will_be_reused)
 
 
-def choice_for(bound: Bound, no_room: bool = False) -> Choice:
+def choice_for(bound: Bound, no_room: bool = False, will_be_reused: bool = False) -> Choice:
     """The choice for a valid call. With `no_room`, the last one's workspace could not be allocated."""
     call, options = bound.call, bound.options
     key = (call.problem, call.scalar_forms, bound.device, options)
-    choice: Choice | None = cache.choices.get(key)
-    if choice and no_room and choice.backend == "miopen":
-        cache.choices.add(key, choice := after_no_room(bound, choice.route.name))
-    if choice:
-        return choice
+    known: Choice | None = cache.choices.get(key)
+    if known and no_room and known.backend == "miopen":
+        cache.choices.add(key, known := after_no_room(bound, known.route.name))
+    if known and not _has_earned_its_check(known, bound.stream, will_be_reused):
+        return known
     if options.observer:
         options.observer.before_planning(bound.home)
-    with planning(bound) as context, handle.lock_of(context.device) if context else contextlib.nullcontext():
-        if (choice := cache.choices.get(key)) is None:  # another thread may have planned it while this one waited
+    with (
+        planning(bound, will_be_reused or bool(known)) as context,
+        handle.lock_of(context.device) if context else contextlib.nullcontext(),
+    ):
+        choice: Choice | None = cache.choices.get(key)
+        if choice is None or choice is known:  # if not, another thread has planned it while this one waited
             choice = choose(call, bound.device, options, context)
             if options.tune and call.problem.tuning_key:  # what was chosen before tuning is out of date
                 cache.choices.remove_where(lambda other: other[0] == call.problem)
                 cache.forget_launchers()
             cache.choices.add(key, choice)
+    if known:
+        known.calls_left = 0  # so its launchers decline
     return choice
+
+
+def _has_earned_its_check(choice: Choice, stream: int, will_be_reused: bool) -> bool:
+    if choice.calls_left is None or (choice.calls_left > 0 and not will_be_reused):
+        return False
+    assert isinstance(choice.device, GPU)
+    if is_capturing := choice.device.capturing(stream):
+        choice.calls_left = lengths.CALLS_TO_EARN_A_CHECK
+    return not is_capturing
 
 
 def same_choice(call: Call, device: Device, options: Options, backend: str, kernel: str, stream: int) -> Choice:
@@ -153,6 +169,8 @@ def _choose_once(call: Call, device: Device, options: Options, context: Context 
     assert candidate.route
     reason = "; ".join(filter(None, [reason, candidate.route.note])) if reason else candidate.reason
     choice = Choice(device, candidate.backend, candidate.route, reason, run)
+    if reason.startswith(lengths.REASON):
+        choice.calls_left = lengths.CALLS_TO_EARN_A_CHECK
     if context and choice.backend == "miopen":
         choice.lock = handle.lock_of(context.device)
     if options.verify and isinstance(device, GPU) and choice.backend != "reference":

@@ -95,7 +95,9 @@ def test_a_wrong_miopen_is_caught_once_and_its_verdicts_are_its_own(wrong_miopen
 
 @pytest.mark.once
 def test_without_the_reference_ours_runs(wrong_miopen):
-    found = outcomes(wrong_miopen, setup="cross_check.reference.MAX_ELEMENTS = cross_check.reference.MAX_FLOPS_OF_A_PART = 0")
+    found = outcomes(
+        wrong_miopen, setup="cross_check.reference.MAX_ELEMENTS = cross_check.reference.MAX_FLOPS_OF_A_PART = 0"
+    )
     assert [(o["backend"], o["values"]) for o in found] == [("hip", values) for values in RIGHT_VALUES]
     conv, softmax, bias = (outcome["reason"] for outcome in found)
     assert all("too large for the reference to decide" in reason for reason in (conv, bias)) and "has nan" in softmax
