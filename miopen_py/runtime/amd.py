@@ -130,7 +130,15 @@ class AMD(GPU):
             if status := start(function, width, rows, 1, threads, 1, 1, 0, stream, arguments, 0):
                 raise self.failure(f"launching {name}", status)
 
-        return launch
+        def launch_series(stream: int, *pointers: int) -> None:
+            fill(buffer, 0, *pointers, 0)
+            last_double = kernel.last_double(buffer)
+            for number in kernel.series:
+                last_double[0] = number
+                if status := start(function, width, rows, 1, threads, 1, 1, 0, stream, arguments, 0):
+                    raise self.failure(f"launching {name}", status)
+
+        return launch_series if kernel.series else launch
 
     def compile(self, source: str, headers: dict[str, str], options: list[str]) -> bytes:
         return compile_for(self._target, source, headers, options)

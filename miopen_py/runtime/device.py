@@ -5,7 +5,7 @@ import ctypes
 import os
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 from .. import system
@@ -61,6 +61,7 @@ class Kernel(NamedTuple):
     codes: str  # of the arguments that come first: Q for a pointer, d for a double
     last: bytes  # the struct after them
     shared_bytes: int = 0  # the size of its BLOCK_SHARED
+    series: Sequence[int] = ()  # if there are any, a call launches it with each in turn, as its last double
 
     def arguments(self, header: bytes = b"") -> tuple[bytearray, Any, Any]:
         """A buffer of the header and then the arguments, its address, and the list of their addresses."""
@@ -68,6 +69,10 @@ class Kernel(NamedTuple):
         base = ffi.from_buffer(buffer)
         first = int(ffi.cast(_ADDRESS, base)) + len(header)
         return buffer, base, ffi.new(_ADDRESSES, list(range(first, first + 8 * len(self.codes) + 1, 8)))
+
+    def last_double(self, buffer: bytearray) -> Any:
+        """A view of it, in the buffer of the arguments."""
+        return memoryview(buffer)[-len(self.last) - 8 : -len(self.last)].cast("d")
 
 
 class CompileError(DeviceError):

@@ -9,7 +9,7 @@ import contextlib
 import functools
 import re
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
@@ -132,9 +132,11 @@ def _function(device: GPU, variant: Source, name: str) -> tuple[int, int]:
     return function, shared_bytes
 
 
-def bind(device: GPU, variant: Source, name: str, blocks: int, threads: int, /, **fields: object) -> Launch:
+def bind(
+    device: GPU, variant: Source, name: str, blocks: int, threads: int, series: Sequence[int] = (), /, **fields: object
+) -> Launch:
     """A launch with only the stream, pointers and doubles left open. One thread at a time may use it."""
     codes, pack = _signature(variant.path, name)
     rows = ceil_div(blocks, GRID_WIDTH)
     grid, (function, shared_bytes) = (ceil_div(blocks, rows), rows), _function(device, variant, name)
-    return device.launcher(Kernel(name, function, grid, threads, codes, pack(fields), shared_bytes))
+    return device.launcher(Kernel(name, function, grid, threads, codes, pack(fields), shared_bytes, series))

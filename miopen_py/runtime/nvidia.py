@@ -136,7 +136,15 @@ class NVIDIA(GPU):
                     if status := start(config, function, arguments, 0):
                         raise self.failure(f"launching {kernel.name}", status)
 
-        return launch
+        def launch_series(*stream_and_pointers: int) -> None:
+            fill(*stream_and_pointers, 0)
+            last_double = kernel.last_double(buffer)
+            for number in kernel.series:
+                last_double[0] = number
+                if status := start(config, function, arguments, 0):
+                    raise self.failure(f"launching {kernel.name}", status)
+
+        return launch_series if kernel.series else launch
 
     def compile(self, source: str, headers: dict[str, str], options: list[str]) -> bytes:
         return compile_for(self.arch, source, headers, options)
