@@ -1,32 +1,36 @@
-"""What the cross-check adds to planning a new shape, beside that problem's own run time. Nothing is compiled in it.
+"""What the cross-check and its timing add to a new shape, and to 200 lengths of one layer. Nothing is compiled in it.
 
 python benchmarks/cross_check.py
-VGPU_SKIP_KERNELS=1 tests/vgpu/vgpu python benchmarks/cross_check.py    the host's part alone
+VGPU_CLOCK=wall VGPU_SKIP_KERNELS=1 tests/vgpu/vgpu python benchmarks/cross_check.py    the host's part alone
 
-An NVIDIA GPU has no MIOpen, so there a second run of our own kernel stands in for it.
+An NVIDIA GPU has no MIOpen, so there our own kernel stands in for it. A level race is the one that takes longest.
 """
 
+import contextlib
 import os
 import statistics
 import sys
 import tempfile
 import time
 
+import stand_in
+from harness import meets
+
 import miopen_py as mi
 from miopen_py.checks import trial
-from miopen_py.checks.cross_check import CrossCheck
-from miopen_py.engine.candidates import candidates
-from miopen_py.engine.for_checks import CATALOG, staged
-from miopen_py.family import Context, call_of
+from miopen_py.family import call_of
 from miopen_py.runtime import gpu
-from miopen_py.settings import Options
 
-SHAPES = 9
-MAX_RUNS, MAX_EXTRA_MS = 10, 1
+SHAPES, LENGTHS = 9, 200
+MAX_RUNS, MAX_EXTRA_MS = 15, 2
 
 
 def tensor(*shape, dtype="float32"):
     return mi.TensorDescriptor(shape, dtype)
+
+
+def half(*shape):
+    return tensor(*shape, dtype="float16")
 
 
 # Each takes a small number, and gives a call of a shape of its own.
@@ -36,51 +40,67 @@ SMALL = {
     "small batch norm": lambda n: call_of(mi.batch_norm, tensor(2 + n, 8, 8, 8), *[tensor(8)] * 4),
 }
 LARGE = {
-    "ResNet 3x3": lambda n: call_of(
-        mi.conv2d, tensor(128 + n, 128, 28, 28, dtype="float16"), tensor(128, 128, 3, 3, dtype="float16"), padding=1
-    ),
+    "ResNet 3x3": lambda n: call_of(mi.conv2d, half(32, 128, 56, 56 + 8 * n), half(128, 128, 3, 3), padding=1),
+    "VAE 3x3": lambda n: call_of(mi.conv2d, half(1, 256, 1024 + 8 * n, 1024), half(256, 256, 3, 3), padding=1),
     "softmax, 256 MB": lambda n: call_of(mi.softmax, tensor(65536 + n, 1024)),
-    "sigmoid, 256 MB": lambda n: call_of(mi.activation, tensor(65536 + n, 1024), "sigmoid"),
+    "sigmoid, 2 GB": lambda n: call_of(mi.activation, tensor(500_000 + n, 1024), "sigmoid"),
     "max pooling, 200 MB": lambda n: call_of(mi.max_pool, tensor(64 + n, 64, 112, 112), 3, stride=2),
 }
 
 
-def milliseconds(function, *arguments):
+def milliseconds(function, *arguments, **keywords):
     start = time.perf_counter()
-    function(*arguments)
+    function(*arguments, **keywords)
+    gpu(0).synchronize()
     return 1000 * (time.perf_counter() - start)
 
 
-def planned(call, cross_check):
-    with mi.options(cross_check=cross_check):
+def planned(call, **options):
+    with mi.options(**options):
         return mi.plan(call.op.function, **call.keywords(call.tensors))
 
 
-def measure(make, number, device):
-    """The milliseconds that the check adds, and those of one run."""
-    call, context = make(2 * number), Context(device, Options("auto", cross_check=False))
-    route = next(found.route for found in candidates(call, device, context.options, context) if not found.objection)
-    kernel = staged(call, route, route.build(), context)
-    if device.kind == "rocm":
-        added = milliseconds(planned, call, True) - milliseconds(planned, make(2 * number + 1), False)
-    else:
-        added = milliseconds(CrossCheck(call, kernel._replace(name="stand-in"), context, CATALOG).compare)
-    return added, trial.milliseconds_on_zeros(call, kernel, context)
+def measure(call):
+    """The milliseconds that the check adds, and those of one run. Planning for MIOpen by name has no check."""
+    planned(call, backend="hip")  # which compiles
+    unchecked = milliseconds(planned, call, backend="miopen")
+    added = milliseconds(planned, call) - unchecked
+    plan = planned(call)
+    inputs = [mi.DeviceArray.empty(t.shape, t.dtype) for t in call.tensors if t]
+    out = plan(*inputs)
+    return added, trial.milliseconds(lambda: plan(*inputs, out=out), gpu(0), 0)
 
 
-def main():
-    device, met = gpu(0), True
-    print(f"{device.name} ({device.arch}): the median of {SHAPES} new shapes")
-    for name, make in (SMALL if "VGPU_ARCH" in os.environ else SMALL | LARGE).items():
-        measure(make, SHAPES, device)  # which compiles
-        added, run = map(statistics.median, zip(*(measure(make, n, device) for n in range(SHAPES)), strict=True))
-        most = MAX_RUNS * run + MAX_EXTRA_MS
-        met &= added <= most
-        print(f"{name:22} adds {added:6.2f} ms; a run takes {run:6.3f} ms; {added / most:4.2f} of the allowance")
-    return met
+def new_shapes(problems):
+    met = []
+    for name, make in problems.items():
+        measure(make(SHAPES))
+        added, run = map(statistics.median, zip(*(measure(make(n)) for n in range(SHAPES)), strict=True))
+        what = f"{name:20} adds {added:6.2f} ms to a run of {run:6.3f} ms; of the allowance"
+        met.append(meets(what, added / (MAX_RUNS * run + MAX_EXTRA_MS), most=1))
+    return all(met)
+
+
+def new_lengths():
+    """A vocoder's layer, on a new length in each call. The peer is the same calls on our kernel, with no check."""
+    weight = mi.DeviceArray.empty((256, 256, 7), "float32")
+    samples = [mi.DeviceArray.empty((1, 256, 2000 + 8 * n), "float32") for n in range(LENGTHS)]
+
+    def times(**options):
+        with mi.options(**options):
+            return [milliseconds(mi.conv1d, x, weight, padding=3) for x in samples]
+
+    times(backend="hip", cross_check=False)  # which compiles
+    ours, auto = times(backend="hip"), times()
+    print(f"{LENGTHS} lengths: {sum(auto):.0f} ms under auto, and {sum(ours):.0f} ms on our kernel with no check")
+    return meets("a later length, over the peer's", statistics.median(auto) / statistics.median(ours), most=2)
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
+    device = gpu(0)
+    print(f"{device.name} ({device.arch}): the median of {SHAPES} new shapes")
+    miopen = contextlib.nullcontext() if device.kind == "rocm" else stand_in.for_miopen()
+    with tempfile.TemporaryDirectory() as folder, miopen:
         os.environ["MIOPEN_PY_VERDICT_FILE"] = os.path.join(folder, "verdicts.jsonl")
-        sys.exit(not main())
+        met = [new_shapes(SMALL if "VGPU_ARCH" in os.environ else SMALL | LARGE), new_lengths()]
+    sys.exit(not all(met))
