@@ -32,6 +32,7 @@ def for_miopen(afterwards=None):
         (messages, "explained", contextlib.nullcontext),
         (candidates, "_unavailable", lambda device: None),
         (candidates, "rules_that_hold", lambda case: ()),
+        (candidates, "rules_of_route", lambda case: ()),
         (verdicts, "are_obeyed", lambda backend, context: context.options.cross_checks),
         *((family.module("miopen"), "routes", routes_of(family)) for family in FAMILIES),
     ]

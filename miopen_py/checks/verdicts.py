@@ -65,13 +65,9 @@ def our_build() -> str:
 
 
 def key(call: Call, kernel: str, context: Context) -> Key:
-    """Of a fault that the present build of our kernels has a part in. Only public names go into the problem's text."""
-    words = [call.op.name]
-    words += [f"{name}={t.dtype}{t.shape}{t.strides}" for name, t in call.packed_tensors.items()]
-    words += [f"{name}={value!r}" for name, value in call.named_parameters.items()]
-    words += [s.described(form) for s, form in zip(call.op.scalars, call.scalar_forms, strict=True) if form]
+    """Of a fault that the present build of our kernels has a part in."""
     options = [name for name in ("deterministic", "tf32") if getattr(context.options, name)]
-    return Key(" ".join(words), kernel, context.device.model, binding.build(), " ".join(options), our_build())
+    return Key(call.text, kernel, context.device.model, binding.build(), " ".join(options), our_build())
 
 
 def with_limits(key: Key, context: Context) -> Key:

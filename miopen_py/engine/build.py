@@ -80,9 +80,8 @@ class Builder:
             verdict = verdicts.of(call, route.name, context)
             if not verdict or verdict.fault is None:
                 self._cross_check([route], context, is_timed=False)
-        is_unwatched = context.options.backend == "auto" and not context.options.cross_checks
-        if route.needs_trial or (is_unwatched and not context.device.capturing(context.stream)):
-            trial.run_once(call, route, run, context)
+        if route.needs_trial or not (context.options.cross_checks or context.device.capturing(context.stream)):
+            trial.run_once(call, route, run, context)  # so a crash in its first run is noted
 
     def _cross_check(self, routes: list[Route], context: Context, is_timed: bool) -> Verdict:
         solvers = [staged(self._call, route, self.runners[route.name], context) for route in routes]

@@ -98,6 +98,10 @@ def rules_that_hold(case: Case) -> tuple[Rule, ...]:
     return tuple(rule for rule in rules_of(case.call.op.family) if rule.remedy != "restate" and rule.holds(case))
 
 
+def rules_of_route(case: Case) -> list[Rule]:
+    return [rule for rule in rules_of(case.call.op.family) if rule.names(case.kernel) and rule.holds(case)]
+
+
 def is_inexact(call: Call, device: Device, kernel: str) -> bool:
     """Whether a rule says that this route of MIOpen's is less accurate than PyTorch."""
     rules = rules_that_hold(case_of(call, device))
@@ -146,16 +150,17 @@ def tuned(call: Call, context: Context) -> Iterator[Candidate]:
 def _fastest_first(call: Call, context: Context, measure: Measure | None) -> Iterator[Candidate]:
     """MIOpen's first usable candidate meets our best kernel, and the winner moves up to its place."""
     theirs, ours = _of_miopen(call, context), our_candidates(call, context)
+    if lengths.must_wait(call, context):
+        yield from (candidate._replace(reason=lengths.REASON) for candidate in ours)
     while first := next(theirs, None):
         if first.objection or not first.route:
             yield first
             continue
-        verdict: verdicts.Verdict | str | None = verdicts.of(call, first.route.name, context)
-        if not (isinstance(verdict, verdicts.Verdict) and verdict.winner):
-            if lengths.must_wait(call, context):
-                yield from (candidate._replace(reason=lengths.REASON) for candidate in ours)
+        saved = verdicts.of(call, first.route.name, context)
+        verdict: verdicts.Verdict | str | None = saved
+        if measure and not (saved and saved.winner):
             theirs, later = itertools.tee(theirs)
-            verdict = measure(first, _rival(first.route, later)) if measure else None
+            verdict = measure(first, _rival(first.route, later))
         if isinstance(verdict, str):
             yield first._replace(objection=verdict)
         elif verdict and verdict.times:
@@ -218,7 +223,7 @@ def _of_miopen(call: Call, context: Context) -> Iterator[Candidate]:
         objection = _against_options(call, route, context.options) or crashes.objection(call, context, route.name)
         routed = case._replace(kernel=route.name, workspace_bytes=route.workspace_bytes, ranked_after=tuple(offered))
         offered.append(route.name)
-        if not objection and (rule := objecting_rule(rules_that_hold(routed), route.name, waived)):
+        if not objection and (rule := objecting_rule(rules_of_route(routed), route.name, waived)):
             yield Candidate("miopen", route, rule.sentence(routed), rule)
         else:
             yield Candidate("miopen", route, objection or verdicts.objection(call, "miopen", route.name, context))

@@ -171,6 +171,8 @@ def _choose_once(call: Call, device: Device, options: Options, context: Context 
     choice = Choice(device, candidate.backend, candidate.route, reason, run)
     if reason.startswith(lengths.REASON):
         choice.calls_left = lengths.CALLS_TO_EARN_A_CHECK
+    elif options.cross_checks:
+        lengths.settle(call)
     if context and choice.backend == "miopen":
         choice.lock = handle.lock_of(context.device)
     if options.verify and isinstance(device, GPU) and choice.backend != "reference":

@@ -11,13 +11,15 @@ from ..family import Call, Context
 
 SHAPES_CHECKED_AT_ONCE = 8  # for each layer
 CALLS_TO_EARN_A_CHECK = 64
+MAX_REMEMBERED = 1 << 16
 
 REASON = (
     f"this layer has had more than {SHAPES_CHECKED_AT_ONCE} shapes, so MIOpen is checked and timed on another only "
     f"after {CALLS_TO_EARN_A_CHECK} calls, or by mi.plan"
 )
 
-_checks: collections.Counter[object] = collections.Counter()
+_checks: collections.Counter[object] = collections.Counter()  # by layer
+_settled: set[int] = set()  # the hashes of the problems whose choice is final
 
 
 def _layer(call: Call, context: Context) -> object:
@@ -25,7 +27,8 @@ def _layer(call: Call, context: Context) -> object:
 
 
 def must_wait(call: Call, context: Context) -> bool:
-    return not context.will_be_reused and _checks[_layer(call, context)] >= SHAPES_CHECKED_AT_ONCE
+    has_many_shapes = _checks[_layer(call, context)] >= SHAPES_CHECKED_AT_ONCE
+    return has_many_shapes and not context.will_be_reused and hash(call.problem) not in _settled
 
 
 def count_check(call: Call, context: Context) -> None:
@@ -33,5 +36,12 @@ def count_check(call: Call, context: Context) -> None:
         _checks[_layer(call, context)] += 1
 
 
+def settle(call: Call) -> None:
+    if len(_settled) >= MAX_REMEMBERED:
+        forget()
+    _settled.add(hash(call.problem))
+
+
 def forget() -> None:
     _checks.clear()
+    _settled.clear()

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from ..descriptors import TensorDescriptor
 from ..errors import DTypeError, ShapeError
 from ..layouts import MAX_AXES
-from .operation import COMMON_KEYWORDS, Nesting, Operand, Operation, flatten, operation_of
+from .operation import COMMON_KEYWORDS, Integers, Nesting, Operand, Operation, flatten, operation_of
 from .problem import Problem, Tensors
 
 MAX_RANK = 32
@@ -140,11 +140,20 @@ class Call:
         """All that a plan depends on of the scalars."""
         return tuple(scalar.form(value) for scalar, value in zip(self.op.scalars, self.scalars, strict=True))
 
-    @property
-    def packed_tensors(self) -> dict[str, TensorDescriptor]:
+    @cached_property
+    def packed_tensors(self) -> Mapping[str, TensorDescriptor]:
         """The problem's tensors, by name."""
         named = zip([*self.names, *self.op.results], self.problem.tensors, strict=True)
         return {name: tensor for name, tensor in named if tensor}
+
+    @cached_property
+    def text(self) -> str:
+        """The problem in the verdict file. It uses only public names, so that it means the same to a later release."""
+        words = [self.op.name]
+        words += [f"{name}={t.dtype}{t.shape}{t.strides}" for name, t in self.packed_tensors.items()]
+        words += [f"{name}={value!r}" for name, value in self.named_parameters.items()]
+        words += [s.described(form) for s, form in zip(self.op.scalars, self.scalar_forms, strict=True) if form]
+        return " ".join(words)
 
     @property
     def driver_command(self) -> str | None:
@@ -165,7 +174,10 @@ class Call:
 
 def call_with(arguments: Arguments, tensors: Tensors, nesting: Nesting) -> Call:
     op = arguments.op
-    scalars = tuple(scalar.read(value) for scalar, value in zip(op.scalars, arguments.scalars, strict=True))
+    scalars = tuple(
+        scalar.read(value, arguments.stream) if isinstance(scalar, Integers) else scalar.read(value)
+        for scalar, value in zip(op.scalars, arguments.scalars, strict=True)
+    )
     return Call(op, tensors, nesting, arguments.parameters, scalars)
 
 

@@ -71,7 +71,7 @@ def of_saved_file(path: str) -> Workload:
         "saved-failure", printable(message), "`miopen-py run --backend all` on this file tries every kernel."
     )
     command = call.driver_command or repro.source(call)
-    return Workload(command, call.packed_tensors, (call,), (finding,), saved_file=path)
+    return Workload(command, dict(call.packed_tensors), (call,), (finding,), saved_file=path)
 
 
 def with_descriptors(workload: Workload, traced: Mapping[str, tuple[TensorDescriptor, DType | None]]) -> Workload:

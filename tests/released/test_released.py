@@ -10,7 +10,7 @@ from support import GPU
 from surface import surface
 
 import miopen_py as mi
-from miopen_py.checks import saved, verdicts
+from miopen_py.checks import crashes, saved, verdicts
 from miopen_py.engine import cache
 
 HERE = Path(__file__).parent
@@ -90,6 +90,19 @@ def test_a_verdict_file_of_version_1_opens_whole_and_only_its_faults_count(use_c
     assert (new["problem"], new["fault"], new["winner"]) == (right["problem"], "", plan.kernel)  # checked again
     cache.forget(), verdicts.forget()
     assert is_still_wrong()
+
+
+@pytest.mark.vgpu
+def test_a_crash_file_of_version_1_is_obeyed_and_left_as_it_is(use_copy, tmp_path, monkeypatch):
+    original = HERE / "crash-1.jsonl"
+    (tmp_path / "crashes").mkdir()
+    copy = Path(shutil.copy(original, tmp_path / "crashes"))
+    monkeypatch.setenv("MIOPEN_PY_CACHE_DIR", str(tmp_path))
+    (ban,) = crashes.bans()
+    monkeypatch.setattr(mi.raw.binding, "build", lambda: ban.miopen)
+    with pytest.warns(RuntimeWarning, match="miopenSoftmaxForward_V2 is left out"):
+        assert mi.plan(mi.softmax, mi.TensorDescriptor((3, 7), "float32")).backend == "hip"
+    assert copy.read_bytes() == original.read_bytes()
 
 
 def test_a_saved_failure_of_version_1_loads():
