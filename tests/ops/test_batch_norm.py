@@ -15,6 +15,13 @@ from miopen_py.family.rule import miopen_version
 from miopen_py.ops.batch_norm import hip, rules
 
 
+@pytest.fixture(params=[(), ("batch_norm_whole",)], ids=["one launch", "three launches"])
+def both_kernels(request):
+    """Small data gets one launch, unless that is excluded."""
+    with mi.options(exclude=request.param):
+        yield
+
+
 def parameters(x, dtype=None):
     """scale, bias, mean and var."""
     dtype = dtype or ("float64" if x.dtype == "float64" else "float32")
@@ -94,11 +101,31 @@ def test_matches_pytorch(backend, shape, dtype, layout):
 def test_each_tiling(shape, dtype, layout, kernel):
     x = seeded(shape, dtype, layout)
     for check in CHECKS:
-        assert like(check(x, parameters(x), backend="hip", kernel=f"batch_norm_{kernel}"), x)
+        with mi.options(exclude=["batch_norm_whole"]):
+            assert like(check(x, parameters(x), backend="hip", kernel=f"batch_norm_{kernel}"), x)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("shape", "dtype", "layout"),
+    [
+        ((300, 2, 36), "float32", "NCW"),
+        ((70, 8, 7, 7), "bfloat16", "NCHW"),  # no packs
+        ((2, 40, 23, 23), "bfloat16", "NHWC"),  # the last tile is not full
+        ((2, 3, 20, 20), "float32", "NHWC"),
+        ((5, 1500), "float32", "contiguous"),
+        ((3, 4, 5, 6), "float32", "WCNH"),
+    ],
+)
+def test_each_tiling_of_one_launch(shape, dtype, layout):
+    x = seeded(shape, dtype, layout)
+    for check in CHECKS[1:]:
+        assert like(check(x, parameters(x), backend="hip", kernel="batch_norm_whole"), x)
 
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("dtype", ["float16", "float64"])
+@pytest.mark.usefixtures("both_kernels")
 def test_parameters_that_are_not_float32_run_on_our_kernel(dtype):
     x = seeded((3, 8, 2, 4, 5), dtype)
     for check in CHECKS:
@@ -118,6 +145,7 @@ def test_dx_is_channels_last_if_either_operand_is(layouts):
     assert problem_of(mi.batch_norm_backward, dy, x, *[tensor(4, dtype="float32")] * 3).outputs[0].layout == "NHWC"
 
 
+@pytest.mark.usefixtures("both_kernels")
 def test_in_place(backend):
     x = seeded((3, 4, 6, 8))
     on_device, vectors = to_device(x), parameters(x)[:2]
@@ -127,6 +155,7 @@ def test_in_place(backend):
 
 
 @pytest.mark.parametrize("shape", [(3, 4, 6, 8), (64, 512, 1, 1)])
+@pytest.mark.usefixtures("both_kernels")
 def test_constant_channels_stay_finite(backend, shape):
     x = np.broadcast_to(1000 * seeded((shape[1], 1, 1)), shape).copy()
     scale, bias, mean, var = map(to_device, parameters(x))
@@ -139,6 +168,7 @@ def test_constant_channels_stay_finite(backend, shape):
 
 
 @pytest.mark.gpu
+@pytest.mark.usefixtures("both_kernels")
 def test_a_constant_channel_with_no_eps_gives_the_bias():
     x = np.full((3, 4, 6, 8), 2.5, np.float32)
     scale, bias, *_ = parameters(x)
@@ -150,6 +180,7 @@ def test_a_constant_channel_with_no_eps_gives_the_bias():
 @pytest.mark.gpu
 @pytest.mark.parametrize("layout", ["NCHW", "NHWC"])
 @pytest.mark.parametrize("first", [1000, 0])
+@pytest.mark.usefixtures("both_kernels")
 def test_our_kernel_is_accurate_far_from_zero(layout, first):
     x = seeded((8, 4, 40, 40), layout=layout) + 1000
     x[0, :, 0, 0] = first  # the sums start from it
@@ -165,6 +196,7 @@ def test_miopen_loses_the_variance_far_from_zero():
         check_training(x + 1000, parameters(x), tolerance=1e-3, backend="miopen")
 
 
+@pytest.mark.usefixtures("both_kernels")
 def test_nan_and_infinity_spoil_their_own_channel_only(backend):
     x = seeded((3, 4, 6, 8))
     x[0, 0, 0, 0], x[1, 1, 2, 3], x[0, 2, 0, 0] = np.nan, np.inf, -np.inf
@@ -254,7 +286,7 @@ def test_a_kernel_that_fails_to_build_is_not_retried(lift):
         check_training(x, parameters(x), backend="auto", ran_on="hip")
     with control.counting() as change:  # a second warning would be an error
         check_training(x, parameters(x), backend="auto", ran_on="hip")
-    assert (change.compilations, change.launches) == (0, 3)
+    assert (change.compilations, change.launches) == (0, 1)
 
 
 @pytest.mark.vgpu
@@ -272,13 +304,15 @@ def test_a_failure_of_the_last_launch_leaves_the_running_statistics(who, last, c
     monkeypatch.setattr(hip.kernels, "bind", bind)
     x, armed = seeded((3, 4, 6, 8)), False
     operands = [to_device(array) for array in (x, *parameters(x))]
-    plan, armed = mi.plan(mi.batch_norm_training, *operands, backend=who), True
+    with mi.options(exclude=["batch_norm_whole"]):
+        plan, armed = mi.plan(mi.batch_norm_training, *operands, backend=who), True
     with pytest.raises(mi.DeviceError, match=last):
         plan(*operands)
     np.testing.assert_array_equal([operand.numpy() for operand in operands[3:]], parameters(x)[2:])
 
 
 @pytest.mark.gpu
+@pytest.mark.usefixtures("both_kernels")
 def test_auto_keeps_its_accuracy_at_a_large_mean_and_a_tiny_variance():
     x, scale = seeded((8, 4, 6, 6)) + np.float32(3000), np.ones(4, "float32")
     y, _, _ = run(mi.batch_norm_training, x, scale, 0 * scale, backend="auto", ran_on="hip")
@@ -302,6 +336,20 @@ def test_new_lengths_compile_nothing():
         for length in range(104, 136, 4):
             step(length)
     assert change.compilations == 0
+
+
+@pytest.mark.gpu
+def test_training_on_every_size_of_plane_takes_three_compilations(cold, monkeypatch):
+    variants = set()
+    monkeypatch.setattr(hip.kernels, "bind", lambda device, variant, *rest, **fields: variants.add(variant))
+    for channels, side in [(32, 112), (144, 56), (240, 28), (672, 14), (112, 14), (1152, 7)]:  # of EfficientNet
+        x, vector = (
+            mi.TensorDescriptor((32, channels, side, side), "bfloat16"),
+            mi.TensorDescriptor((channels,), "float32"),
+        )
+        mi.plan(mi.batch_norm_training, x, vector, vector, backend="hip")
+        mi.plan(mi.batch_norm_backward, x, x, vector, vector, vector, backend="hip")
+    assert len(variants) == 3
 
 
 @pytest.mark.hardware

@@ -12,6 +12,13 @@ from miopen_py.family.rule import miopen_version
 ALL_BUT_MIOPEN = pytest.mark.parametrize("backend", [pytest.param("hip", marks=pytest.mark.gpu), "reference"])
 
 
+@pytest.fixture(params=[(), ("group_norm_whole",)], ids=["one launch", "three launches"])
+def both_kernels(request):
+    """Small data gets one launch, unless that is excluded."""
+    with mi.options(exclude=request.param):
+        yield
+
+
 def check_rows(kind, x, axes, parameter_dtype=None, backward=None, **who):
     """`backward` says who runs the gradient, if not the same."""
     shape, dy = x.shape[-axes:], seeded(x.shape, x.dtype, seed=1)
@@ -97,6 +104,11 @@ def test_each_length_of_row_with_float32_parameters(shape, dtype, forward, backw
 @pytest.mark.parametrize(
     ("shape", "layout", "groups", "kernel"),
     [
+        ((1, 6, 64, 64), "NCHW", 2, "group_norm_whole"),  # several waves on a channel, and a channel to spare
+        ((1, 2, 75, 75), "NCHW", 1, "group_norm_whole"),  # no packs, and a last batch that is not full
+        ((3, 6, 7, 7), "NCHW", 1, "group_norm_whole"),
+        ((300, 6), None, 2, "group_norm_whole"),  # many groups in a block, and teams to spare
+        ((2, 1100), None, 1, "group_norm_whole"),  # more channels than threads
         ((1, 4, 200, 200), "NCHW", 2, "group_norm_planes"),  # several blocks for each plane
         ((1, 40, 30, 30), "NHWC", 4, "group_norm_columns"),  # the same; and packs that span two groups
         ((3, 6, 7, 7), "NCHW", 1, "group_norm_planes"),
@@ -107,7 +119,17 @@ def test_each_length_of_row_with_float32_parameters(shape, dtype, forward, backw
 )
 def test_each_way_to_share_groups_with_float32_parameters(shape, layout, groups, kernel):
     x = seeded(shape, "bfloat16", layout or "contiguous")
-    check_groups(x, groups, "float32", backend="hip", kernel=kernel)
+    with mi.options(exclude={"group_norm_whole"} - {kernel}):
+        check_groups(x, groups, "float32", backend="hip", kernel=kernel)
+
+
+@pytest.mark.gpu
+def test_only_a_group_that_one_block_ends_soon_gets_one_launch_and_no_workspace():
+    small, large = (
+        mi.plan(mi.group_norm, mi.TensorDescriptor((2, 320, side, side), "bfloat16"), 32, backend="hip")
+        for side in (64, 256)
+    )
+    assert (small.kernel, small.workspace_bytes, large.kernel) == ("group_norm_whole", 0, "group_norm_planes")
 
 
 @pytest.mark.gpu
@@ -121,6 +143,7 @@ def test_one_image_fills_the_gpu():
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("first", [1000, 0], ids=["typical", "outlying"])
+@pytest.mark.usefixtures("both_kernels")
 def test_a_mean_of_1000_costs_no_accuracy(first):
     """Sums start from the first value, which must not have to be a typical one."""
     who = {"backend": "auto", "ran_on": "hip"}
@@ -135,6 +158,7 @@ def test_a_mean_of_1000_costs_no_accuracy(first):
 
 
 @pytest.mark.parametrize("odd", [np.inf, -np.inf, np.nan])
+@pytest.mark.usefixtures("both_kernels")
 def test_an_infinity_or_a_nan_spoils_only_its_own_row_or_group(backend, odd):
     x, weight = seeded((4, 8, 16)), seeded((16,))
     x[0, 0, 0] = x[2, 3, 5] = odd
@@ -144,6 +168,7 @@ def test_an_infinity_or_a_nan_spoils_only_its_own_row_or_group(backend, odd):
 
 
 @ALL_BUT_MIOPEN
+@pytest.mark.usefixtures("both_kernels")
 def test_huge_equal_float64_values_normalize_to_zero(backend):
     """Their sum is rounded, so one pass gives a mean that differs from them."""
     x, ones = np.repeat(1e15 * seeded((7, 1), "float64"), 48, 1), np.ones(7)
@@ -153,6 +178,7 @@ def test_huge_equal_float64_values_normalize_to_zero(backend):
 
 
 @ALL_BUT_MIOPEN
+@pytest.mark.usefixtures("both_kernels")
 def test_float16_near_overflow_and_one_value_in_a_row(backend):
     x = np.asarray(15_000 * seeded((2, 8, 16)).clip(-4, 4), "float16")
     check_rows("layer", x, 1, backend=backend)
@@ -181,6 +207,7 @@ def test_with_no_weight_16_bit_data_has_float32_gradients_of_the_parameters(back
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("shape", [(5, 16), (2, 4099)])
+@pytest.mark.usefixtures("both_kernels")
 def test_out_may_be_an_input(shape):
     x, dy = seeded(shape), seeded(shape, seed=1)
     for op, between in [(mi.layer_norm, shape[1]), (mi.group_norm, 1)]:

@@ -45,21 +45,31 @@ def channels(sets, last):
     return np.asfortranarray(sets)[None] if last else sets[None]
 
 
-@pytest.mark.parametrize("length", [64, 65536])
-@pytest.mark.parametrize(("last", "kernel"), [(False, "group_norm_planes"), (True, "group_norm_columns")])
+@pytest.mark.parametrize(
+    ("length", "last", "kernel"),
+    [(length, False, "group_norm_whole") for length in (64, 32768)]
+    + [(length, False, "group_norm_planes") for length in (64, 65536)]
+    + [(length, True, "group_norm_columns") for length in (64, 65536)],
+)
 def test_group_norm(dtype, outlier, length, last, kernel):
     x, dy = with_outliers(6, 2 * length, dtype, outlier), seeded((6, 2 * length), dtype, seed=1)
     given = [channels(array.reshape(12, length), last) for array in (dy, x)]
-    y = run(mi.group_norm, given[1], 6, backend="auto", ran_on="hip", kernel=kernel)
-    dx, *_ = run(mi.group_norm_backward, *given, 6, backend="auto", ran_on="hip", kernel=kernel)
+    with mi.options(exclude={"group_norm_whole"} - {kernel}):
+        y = run(mi.group_norm, given[1], 6, backend="auto", ran_on="hip", kernel=kernel)
+        dx, *_ = run(mi.group_norm_backward, *given, 6, backend="auto", ran_on="hip", kernel=kernel)
     check(x, y.numpy().reshape(x.shape), dx.numpy().reshape(x.shape), dy)
 
 
-@pytest.mark.parametrize("length", [64, 65536])
-@pytest.mark.parametrize(("last", "kernel"), [(False, "batch_norm_planes"), (True, "batch_norm_columns")])
+@pytest.mark.parametrize(
+    ("length", "last", "kernel"),
+    [(16384, False, "batch_norm_whole"), (2048, True, "batch_norm_whole")]
+    + [(length, False, "batch_norm_planes") for length in (64, 65536)]
+    + [(length, True, "batch_norm_columns") for length in (64, 65536)],
+)
 def test_batch_norm(dtype, outlier, length, last, kernel):
     x, dy, ones = with_outliers(8, length, dtype, outlier), seeded((8, length), dtype, seed=1), np.ones(8, dtype)
     who = {"backend": "auto", "ran_on": "hip", "kernel": kernel}
-    y, *saved = run(mi.batch_norm_training, channels(x, last), ones, 0 * ones, **who)
-    dx, *_ = run(mi.batch_norm_backward, channels(dy, last), channels(x, last), ones, *saved, **who)
+    with mi.options(exclude={"batch_norm_whole"} - {kernel}):
+        y, *saved = run(mi.batch_norm_training, channels(x, last), ones, 0 * ones, **who)
+        dx, *_ = run(mi.batch_norm_backward, channels(dy, last), channels(x, last), ones, *saved, **who)
     check(x, y.numpy()[0], dx.numpy()[0], dy)

@@ -1,5 +1,6 @@
 """Batch norm on our kernels: two reads and one write for training, in the layout that the data has."""
 
+import functools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -15,6 +16,9 @@ MOMENTS = 4  # the values that a block leaves for each line. The gradient's Sums
 # The fewest and the most packs that each thread takes. Summing ends in a reduction over the block, which only a longer
 # walk pays for.
 SUM_PACKS, APPLY_PACKS = (16, 64), (4, 4)
+# The limits of one launch: on a thread's packs; and on a tensor's elements, where its blocks read short runs of memory.
+MAX_WHOLE_PACKS, MAX_SCATTERED_SIZE = 32, 1 << 22
+SHORTEST_RUN_BYTES = 32
 
 
 class Tiling(NamedTuple):
@@ -27,6 +31,9 @@ class Tiling(NamedTuple):
 
 
 def routes(problem: BatchNorm, context: Context) -> Iterator[Route]:
+    if whole := _whole_tiling(problem):
+        fields = {"splits": 1, "chunk": whole.length, "team": whole.team}
+        yield Route("batch_norm_whole", lambda: _launch(problem, context.device, whole, "whole", whole.tiles, **fields))
     tiling = _tiling(problem)
     name = "batch_norm_columns" if tiling.columns else "batch_norm_planes"
     splits, _ = _splits(tiling, context.device, *SUM_PACKS)
@@ -50,6 +57,24 @@ def _tiling(problem: BatchNorm) -> Tiling:
     return Tiling(True, width, row, outer, team, ceil_div(packs, team))
 
 
+def _whole_tiling(problem: BatchNorm) -> Tiling | None:
+    """Tiles of whole channels, if those are small enough. They spare the host two launches and a workspace."""
+    outer, channels, inner = problem.folded
+    full = 16 // problem.dtype.itemsize
+    if inner > 1:
+        width = 1 if inner % full else full
+        tiling = Tiling(False, width, channels, outer * inner // width, 1, channels)
+    else:
+        width = 1 if channels % full else full
+        narrowest = SHORTEST_RUN_BYTES // (width * problem.dtype.itemsize)
+        team = min(max(THREADS // power_of_two(outer), narrowest), power_of_two(channels // width), THREADS // width)
+        tiling = Tiling(True, width, channels, outer, team, ceil_div(channels // width, team))
+    is_scattered = tiling.columns or width == 1 or inner * problem.dtype.itemsize < SHORTEST_RUN_BYTES
+    if problem.direction == "inference" or (is_scattered and problem.outputs[0].size > MAX_SCATTERED_SIZE):
+        return None
+    return tiling if tiling.length * tiling.team <= MAX_WHOLE_PACKS * THREADS else None
+
+
 def _splits(tiling: Tiling, device: GPU, min_packs: int, max_packs: int) -> tuple[int, int]:
     """How many blocks share a line, and the packs that each takes."""
     return lines.split(tiling.length, THREADS // tiling.team, tiling.tiles, device, min_packs, max_packs)
@@ -66,42 +91,45 @@ def _parameters(problem: BatchNorm) -> dict[str, object]:
     }
 
 
-def _runner(problem: BatchNorm, device: GPU, tiling: Tiling) -> Runner:
-    outer, channels, inner = problem.folded
-    macros = {"BACKWARD": problem.direction == "backward", "COLUMNS": tiling.columns, "WIDTH": tiling.width}
+def _launch(problem: BatchNorm, device: GPU, tiling: Tiling, name: str, blocks: int, **fields: int) -> kernels.Launch:
+    outer, _, inner = problem.folded
+    macros = {"TRAINING": problem.direction != "inference", "COLUMNS": tiling.columns, "WIDTH": tiling.width}
     variant = kernels.source(__file__, "batch_norm.hip", T=problem.dtype, **macros)
     shape = {"p": tuple(_parameters(problem).values()), "outer": outer, "inner": inner, "lines": tiling.lines}
+    stem = "batch_norm_gradient" if problem.direction == "backward" else "batch_norm"
+    return kernels.bind(device, variant, f"{stem}_{name}", blocks, THREADS, **shape, tiles=tiling.tiles, **fields)
 
-    def bind(name: str, blocks: int, **fields: int) -> kernels.Launch:
-        return kernels.bind(device, variant, name, blocks, THREADS, **shape, tiles=tiling.tiles, **fields)
+
+def _runner(problem: BatchNorm, device: GPU, tiling: Tiling) -> Runner:
+    bind, channels = functools.partial(_launch, problem, device, tiling), problem.folded[1]
 
     def walking(name: str, packs: tuple[int, int]) -> tuple[kernels.Launch, int]:
         splits, chunk = _splits(tiling, device, *packs)
         return bind(name, tiling.tiles * splits, splits=splits, chunk=chunk, team=tiling.team), splits
 
-    apply, _ = walking("batch_norm_apply", APPLY_PACKS)
+    apply, _ = walking("apply", APPLY_PACKS)
 
     def inference(stream: int, x: int, scale: int, bias: int, mean: int, var: int, y: int, eps: float) -> None:
-        apply(stream, 0, x, scale, bias, mean, var, 0, 0, 0, y, 0.0, eps)
+        apply(stream, x, scale, bias, mean, var, 0, 0, 0, y, 0.0, eps)
 
     if problem.direction == "inference":
         return inference
-    add, splits = walking("batch_norm_sums", SUM_PACKS)
+    add, splits = walking("sums", SUM_PACKS)
     team = min(power_of_two(ceil_div(splits * tiling.lines // channels, 4)), THREADS)
-    total = bind("batch_norm_totals", ceil_div(channels * team, THREADS), splits=splits, chunk=0, team=team)
-    partial = channels * SUMS_BYTES
+    total = bind("totals", ceil_div(channels * team, THREADS), splits=splits, chunk=0, team=team)
+    parts_at = channels * SUMS_BYTES
 
     def training(stream: int, x: int, scale: int, bias: int, *rest: Any) -> None:
         running_mean, running_var, y, mean, inv_std, totals, momentum, eps = rest
-        add(stream, 0, x, 0, totals + partial)
-        total(stream, 0, totals + partial, totals, mean, inv_std, eps)
-        apply(stream, 0, x, scale, bias, mean, inv_std, totals, running_mean, running_var, y, momentum, eps)
+        add(stream, x, totals + parts_at)
+        total(stream, totals + parts_at, totals, mean, inv_std, eps)
+        apply(stream, x, scale, bias, mean, inv_std, totals, running_mean, running_var, y, momentum, eps)
 
     def backward(stream: int, dy: int, x: int, scale: int, mean: int, inv_std: int, *rest: int) -> None:
         dx, dscale, dbias, totals = rest
-        add(stream, dy, x, mean, totals + partial)
-        total(stream, inv_std, totals + partial, totals, dscale, dbias, 0.0)
-        apply(stream, dy, x, scale, 0, mean, inv_std, totals, 0, 0, dx, 0.0, 0.0)
+        add(stream, dy, x, mean, totals + parts_at)
+        total(stream, inv_std, totals + parts_at, totals, dscale, dbias)
+        apply(stream, dy, x, scale, mean, inv_std, totals, dx)
 
     return training if problem.direction == "training" else backward
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ...family import Context, Route
-from . import groups, rows
+from . import groups, rows, whole_groups
 from .problem import GroupNorm, LayerNorm
 
 
@@ -11,4 +11,5 @@ def routes(problem: LayerNorm | GroupNorm, context: Context) -> Iterator[Route]:
     if isinstance(problem, LayerNorm):
         yield rows.route(problem, context.device)
     else:
+        yield from whole_groups.routes(problem, context.device)
         yield groups.route(problem, context.device)

@@ -1,0 +1,54 @@
+"""Group and instance norm where a group is small enough for one block: one launch forward, and two backward."""
+
+from collections.abc import Iterator
+
+from ...dtypes import accumulator
+from ...family import Route, Runner, lines
+from ...layouts import ceil_div, power_of_two
+from ...runtime import GPU, kernels
+from .problem import GroupNorm
+
+FEWEST_THREADS, MOST_THREADS = 256, 1024  # in a block
+MAX_PACKS = 32  # for each thread. With more, the three launches of groups.py end sooner.
+PACKS_OF_A_CHANNEL = 4  # for each thread, if there are threads enough
+
+
+def routes(problem: GroupNorm, device: GPU) -> Iterator[Route]:
+    (batch, channels), full = problem.x.shape[:2], lines.PACK_BYTES // problem.dtype.itemsize
+    width = 1 if problem.plane % full else full
+    size, plane = channels // problem.groups, problem.plane // width
+    along = min(power_of_two(ceil_div(plane, PACKS_OF_A_CHANNEL)), MOST_THREADS)
+    team = min(along * power_of_two(size), MOST_THREADS)
+    if not problem.channels_last and ceil_div(size, team // along) * ceil_div(plane, along) <= MAX_PACKS:
+        nbytes = 2 * batch * channels * accumulator(problem.dtype).itemsize if problem.backward else 0
+        tensors = problem.in_layout(False)
+        yield Route("group_norm_whole", lambda: _runner(problem, device, width, team, along), nbytes, tensors=tensors)
+
+
+def _runner(problem: GroupNorm, device: GPU, width: int, team: int, along: int) -> Runner:
+    (batch, channels), function = problem.x.shape[:2], problem.activation
+    types = {"T": problem.dtype, "P": problem.parameter.dtype}
+    kinds = {"ACTIVATION": function.kind.upper(), "BACKWARD": problem.backward}
+    variant = kernels.source(__file__, "whole_groups.hip", **types, **kinds, WIDTH=width)
+    count, activation = batch * problem.groups, (function.alpha, function.beta, function.gamma)
+    shape = {"count": count, "channels": channels, "size": channels // problem.groups, "plane": problem.plane // width}
+
+    def bind(name: str, teams: int, team: int) -> kernels.Launch:
+        threads = max(team, FEWEST_THREADS)
+        blocks = ceil_div(teams * team, threads)
+        return kernels.bind(
+            device, variant, name, blocks, threads, **shape, team=team, along=along, activation=activation
+        )
+
+    if not problem.backward:
+        return bind("group_norm_whole", count, team)
+    gradient = bind("group_norm_gradient_whole", count, team)
+    add = bind("group_norm_whole_parameters", channels, min(power_of_two(ceil_div(batch, 4)), FEWEST_THREADS))
+
+    def run(
+        stream: int, dy: int, x: int, weight: int, bias: int, dx: int, dweight: int, dbias: int, sums: int, eps: float
+    ) -> None:
+        gradient(stream, dy, x, weight, bias, dx, sums, eps)
+        add(stream, sums, dweight, dbias)
+
+    return problem.with_own_operands(run, has_workspace=True)
