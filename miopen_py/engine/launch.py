@@ -19,7 +19,7 @@ from ..family.operation import flatten
 from ..raw import ffi
 from ..runtime import GPU, lifetimes
 from ..runtime.kernels import ALIGNMENT
-from . import overlap, recording, workspace
+from . import overlap, recording, streams, workspace
 from .bind import Bound
 from .ordered import OrderedLaunch
 
@@ -75,6 +75,7 @@ def write(
         "run": run,
         "device": device,
         "default_stream": ordered.default_stream,
+        "resolve": streams.resolve,
         "allocate_workspace": allocate_workspace,
         "launch_ordered": ordered.launch,
         "get_capture_state": device.get_capture_state,
@@ -204,11 +205,12 @@ def _matching(bound: Bound, names: dict[str, Any]) -> tuple[list[str], list[str]
 
     for index, (scalar, form) in enumerate(zip(call.op.scalars, call.scalar_forms, strict=True)):
         names[f"read{index}"] = scalar.read
-        read.append(f"s{index} = read{index}(scalars[{index}])")
         if isinstance(scalar, Scalar):
+            read.append(f"s{index} = read{index}(scalars[{index}])")
             names[f"special{index}"] = scalar.special
             matches.append(f"s{index} {'==' if form else '!='} special{index}")
         else:
+            read.append(f"s{index} = read{index}(scalars[{index}], resolve(stream, default_stream))")
             names |= {f"form_of{index}": scalar.form, f"planned_form{index}": form}
             matches.append(f"form_of{index}(s{index}) == planned_form{index}")
     if call.op.integers:

@@ -4,7 +4,6 @@ None calls an operator that the drop-in replaces, or one that PyTorch gives to M
 """
 
 import functools
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -74,7 +73,8 @@ def _recurrent(
     """`cell(x, state, *weights)` makes one step. A state is a sequence: h, and for an LSTM c."""
     directions, size = 2 if bidirectional else 1, 4 if len(weights) > 2 and weights[2].ndim == 1 else 2
     steps, last = list(x.unbind(1 if batch_first else 0)), []
-    ends = torch.as_tensor(math.inf if lengths is None else lengths, device=x.device).reshape(-1, 1)
+    counts = [len(steps)] if lengths is None else torch.as_tensor(lengths).tolist()
+    ends = torch.stack([x.new_full((1,), n, dtype=torch.long) for n in counts])  # a copy would spoil a graph's capture
     for first_unit in range(0, len(weights) // size, directions):
         outputs = []
         for unit in range(first_unit, first_unit + directions):
