@@ -47,7 +47,7 @@ def channels(sets, last):
 
 @pytest.mark.parametrize(
     ("length", "last", "kernel"),
-    [(length, False, "group_norm_whole") for length in (64, 32768)]
+    [(length, False, "group_norm_whole") for length in (64, 16384)]
     + [(length, False, "group_norm_planes") for length in (64, 65536)]
     + [(length, True, "group_norm_columns") for length in (64, 65536)],
 )

@@ -16,8 +16,9 @@ MOMENTS = 4  # the values that a block leaves for each line. The gradient's Sums
 # The fewest and the most packs that each thread takes. Summing ends in a reduction over the block, which only a longer
 # walk pays for.
 SUM_PACKS, APPLY_PACKS = (16, 64), (4, 4)
-# The limits of one launch: on a thread's packs; and on a tensor's elements, where its blocks read short runs of memory.
-MAX_WHOLE_PACKS, MAX_SCATTERED_SIZE = 32, 1 << 22
+# Within these limits, one launch takes the GPU about as long as three.
+MAX_PLANE_PACKS, MAX_COLUMN_PACKS = 32, 16  # for each thread
+MAX_SCATTERED_SIZE = 1 << 22  # the elements of a tensor whose blocks read short runs of memory
 SHORTEST_RUN_BYTES = 32
 
 
@@ -72,7 +73,8 @@ def _whole_tiling(problem: BatchNorm) -> Tiling | None:
     is_scattered = tiling.columns or width == 1 or inner * problem.dtype.itemsize < SHORTEST_RUN_BYTES
     if problem.direction == "inference" or (is_scattered and problem.outputs[0].size > MAX_SCATTERED_SIZE):
         return None
-    return tiling if tiling.length * tiling.team <= MAX_WHOLE_PACKS * THREADS else None
+    most = MAX_COLUMN_PACKS if tiling.columns else MAX_PLANE_PACKS
+    return tiling if tiling.length * tiling.team <= most * THREADS else None
 
 
 def _splits(tiling: Tiling, device: GPU, min_packs: int, max_packs: int) -> tuple[int, int]:
