@@ -9,7 +9,6 @@ from ...layouts import axis_order, packed_strides
 from ...ops.batch_norm import batch_norm, batch_norm_backward, batch_norm_training
 from ..arguments import in_layout, is_channels_last, is_recorded, laid_out
 from .dispatcher import Override
-from .recording import gradients
 from .running import Apply
 
 
@@ -20,6 +19,11 @@ def _wide(x: Any) -> Any:
 def _filled(x: Any, value: float, *others: Any) -> Any:
     """For an absent weight or bias, in the dtype of the other parameters."""
     return next((tensor for tensor in others if tensor is not None), x).new_full(x.shape[1:2], value)
+
+
+def _running_statistics(x: Any, mean: Any, var: Any, eps: float) -> list[Any]:
+    """As training saves them."""
+    return [mean.to(_wide(x), copy=True), (var.to(_wide(x)) + eps).rsqrt_()]
 
 
 def _normalized(
@@ -69,7 +73,7 @@ def _native(
     y, *statistics = _normalized(apply, x, weight, bias, mean, var, training, momentum, eps)
     if y.stride() != x.stride() and 1 in x.shape:  # those axes' strides tell the next layer the layout
         y = torch.empty_like(x).copy_(y)
-    return y, *(statistics or [mean.to(_wide(x), copy=True), (var.to(_wide(x)) + eps).rsqrt_()])
+    return y, *(statistics or _running_statistics(x, mean, var, eps))
 
 
 def _native_backward(
@@ -87,14 +91,16 @@ def _native_backward(
 ) -> tuple[Any, ...]:
     if any(statistic is None for statistic in ((saved_mean, saved_inv_std) if training else (mean, var))):
         raise UnsupportedError("the statistics of the forward call are missing")
+    if not training and any(wanted[1:]) and (saved_mean is None or not saved_mean.numel()):
+        saved_mean, saved_inv_std = _running_statistics(x, mean, var, eps)
     last, scale = is_channels_last(x), _filled(x, 1, mean) if weight is None else weight
-    dy, x = in_layout(dy, last), in_layout(x, last)
-    if training:
-        dx, *others = apply(batch_norm_backward, dy, x, scale, saved_mean.to(_wide(x)), saved_inv_std.to(_wide(x)))
-    else:
-        saved = {"scale": scale, "mean": mean, "var": var} | ({"x": x} if any(wanted[1:]) else {})
-        found = gradients(apply, batch_norm, dy, ["x"] if wanted[0] else [], saved, eps=eps)
-        dx, *others = (found.get(name) for name in ("x", "scale", "bias"))
+    dy, dx, others = in_layout(dy, last), None, [None, None]
+    if training or any(wanted[1:]):
+        statistics = saved_mean.to(_wide(x)), saved_inv_std.to(_wide(x))
+        dx, *others = apply(batch_norm_backward, dy, in_layout(x, last), scale, *statistics)
+    if not training and wanted[0]:  # the statistics do not depend on x, so dx is dy scaled
+        zeros = torch.zeros_like(var)
+        dx = apply(batch_norm, dy, scale, zeros.to(scale.dtype), zeros, var, eps=eps)
     dweight, dbias = (gradient if is_wanted else None for gradient, is_wanted in zip(others, wanted[1:], strict=True))
     return laid_out(dx, last) if wanted[0] else None, dweight, dbias
 
