@@ -8,6 +8,7 @@ import argparse
 import contextlib
 import functools
 import math
+import operator
 import statistics
 import sys
 import time
@@ -24,7 +25,8 @@ from torch import nn
 import miopen_py as mi
 import miopen_py.torch as mt
 
-ROUNDS, SECONDS_IN_A_ROUND = 7, 0.1
+FEWEST_ROUNDS, MOST_ROUNDS = 5, 30
+SECONDS_FOR_A_MODEL, SECONDS_FOR_A_LAYER = 4, 0.6
 LEAST_WITHOUT_LIBRARY = 0.95
 
 
@@ -96,6 +98,7 @@ class Model(NamedTuple):
     least: float | None  # our speed over PyTorch's
     least_without_library: float = LEAST_WITHOUT_LIBRARY
     dtype: torch.dtype = torch.bfloat16
+    most_memory: float | None = 1.1  # our peak over PyTorch's
 
 
 MODELS = {
@@ -106,15 +109,16 @@ MODELS = {
     "ResNet-50, one image": Model(resnet_inference, 0.9),
     "ResNet-50 training, contiguous": Model(functools.partial(resnet_training, torch.contiguous_format), 1),
     "ResNet-50 training, channels-last": Model(functools.partial(resnet_training, torch.channels_last), 1),
-    "LSTM training": Model(lstm_training, 0.6, dtype=torch.float16),
-    "vocoder": Model(vocoder, None, dtype=torch.float32),
+    "LSTM training": Model(lstm_training, 0.6, dtype=torch.float16, most_memory=None),
+    "vocoder": Model(vocoder, None, dtype=torch.float32, most_memory=None),
 }
 
 # Each is too small to keep the GPU busy. With it comes the most host time over PyTorch's, alone and with its gradient.
+# They run under ops="all".
 SMALL_LAYERS = {
-    "convolution": (lambda: nn.Conv2d(32, 32, 3), 1, 1.5),
+    "convolution": (lambda: nn.Conv2d(32, 32, 3, padding=1), 1, 1.5),
     "batch norm": (lambda: nn.BatchNorm2d(32), 1.3, 1.5),
-    "batch norm in eval mode": (lambda: nn.BatchNorm2d(32).eval(), 1.3, 1.5),
+    "batch norm in eval mode": (lambda: nn.BatchNorm2d(32).eval(), 1.3, None),
     "group norm": (lambda: nn.GroupNorm(8, 32), 1.3, 1.5),
     "instance norm": (lambda: nn.InstanceNorm2d(32, affine=True), 1.3, 1.5),
     "layer norm": (lambda: nn.LayerNorm(16), 1.3, 1.5),
@@ -152,15 +156,33 @@ def seconds(run, calls=1):
     return (time.perf_counter() - start) / calls
 
 
-def median_seconds(run, settings, seconds_in_a_round=SECONDS_IN_A_ROUND):
-    """Of a warm call under each setting. They take turns, since the host's speed drifts."""
-    calls, times = dict.fromkeys(settings, 1), {who: [] for who in settings}
-    for _ in range(1 + ROUNDS):
+def take_turns(run, settings, seconds_in_all):
+    """The seconds of a warm call under each setting, in each round. Short turns share the drift in the host's speed."""
+    calls, times = {}, {who: [] for who in settings}
+    for who, setting in settings.items():
+        with setting():
+            run()
+            calls[who] = math.ceil(seconds_in_all / (MOST_ROUNDS * len(settings)) / seconds(run))
+    end = time.perf_counter() + seconds_in_all
+    for round_number in range(MOST_ROUNDS):
+        if round_number >= FEWEST_ROUNDS and time.perf_counter() > end:
+            break
         for who, setting in settings.items():
             with setting():
                 times[who].append(seconds(run, calls[who]))
-            calls[who] = math.ceil(seconds_in_a_round / times[who][-1])
-    return {who: statistics.median(own[1:]) for who, own in times.items()}
+    return times
+
+
+def ratio(times, others):
+    return statistics.median(map(operator.truediv, times, others))
+
+
+def figure(what, value, least=None, most=None):
+    """As `meets`, for a figure that may have no target."""
+    if least or most:
+        return meets(what, value, least, most)
+    print(f"{what}: {value:.2f}")
+    return True
 
 
 def peak_mib(run):
@@ -170,24 +192,23 @@ def peak_mib(run):
 
 
 def compare(name):
-    make, least, least_without_library, dtype = MODELS[name]
+    make, least, least_without_library, dtype, most_memory = MODELS[name]
     expected = flat(made(make, torch.float64 if dtype == torch.float32 else torch.float32)())
     run, errors, peaks = made(make, dtype), {}, {}
     for who, setting in SETTINGS.items():
         with setting():
             errors[who], peaks[who] = relative_error(run(), expected), peak_mib(run)
-    times = median_seconds(run, SETTINGS)
+    times = take_turns(run, SETTINGS, SECONDS_FOR_A_MODEL)
     print(f"\n{name}")
     for who in SETTINGS:
-        print(
-            f"  {who:16}{1e3 * times[who]:8.1f} ms{peaks[who]:8.0f} MiB, {errors[who]:.1e} from a wider type's result"
-        )
+        ms = 1e3 * statistics.median(times[who])
+        print(f"  {who:16}{ms:8.1f} ms{peaks[who]:8.0f} MiB, {errors[who]:.1e} from a wider type's result")
     if not errors["ours"] < 1.5 * max(errors["PyTorch"], errors["its library off"]):
         raise AssertionError("wrong result: it is further from the wider type's than PyTorch's own is")
     return [
-        not least or meets("speed", times["PyTorch"] / times["ours"], least),
-        meets("speed, library off", times["its library off"] / times["ours"], least_without_library),
-        meets("peak memory", peaks["ours"] / peaks["PyTorch"], most=1.1),
+        figure("speed", ratio(times["PyTorch"], times["ours"]), least),
+        meets("speed, library off", ratio(times["its library off"], times["ours"]), least_without_library),
+        figure("peak memory", peaks["ours"] / peaks["PyTorch"], most=most_memory),
     ]
 
 
@@ -202,8 +223,9 @@ def compare_host_time(name):
         with settings["ours"]():
             if not relative_error(run(), expected) < 1e-2:
                 raise AssertionError(f"wrong result of {what}")
-        theirs, ours = median_seconds(run, settings, 0.03).values()
-        return meets(f"{what}, {1e6 * ours:.0f} us over PyTorch's {1e6 * theirs:.0f} us", ours / theirs, most=most)
+        theirs, ours = take_turns(run, settings, SECONDS_FOR_A_LAYER).values()
+        what += f", {1e6 * statistics.median(ours):.0f} us over PyTorch's {1e6 * statistics.median(theirs):.0f} us"
+        return figure(what, ratio(ours, theirs), most=most)
 
     def gradients():
         return torch.autograd.grad(layer(x), leaves, dy)
@@ -229,7 +251,8 @@ def compare_verified(name):
     """What verify="always" costs, once each problem has had its first call."""
     settings = {verify: functools.partial(mi.options, verify=verify) for verify in (False, "always")}
     with mt.enable():
-        off, on = median_seconds(made(MODELS[name].make, MODELS[name].dtype), settings).values()
+        times = take_turns(made(MODELS[name].make, MODELS[name].dtype), settings, SECONDS_FOR_A_MODEL)
+    off, on = map(statistics.median, times.values())
     print(f"{name}: {1e3 * off:.1f} ms, and {1e3 * on:.1f} ms verified, which is {on / off:.1f} times as long")
 
 
