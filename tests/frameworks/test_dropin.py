@@ -20,7 +20,7 @@ def test_an_unedited_model_trains_on_our_ops(device):
     drop_in = compare(lambda: step(network(device), device), device, ops=None)
 
     assert_convolved(drop_in)
-    assert set(OTHERS) <= ran(drop_in).keys() and not left(drop_in)
+    assert set(OTHERS) - ran(drop_in).keys() == {"layer_norm"} and not left(drop_in)
 
 
 @DEVICES
@@ -117,7 +117,7 @@ def test_only_the_named_ops_and_devices_are_taken():
             F.max_pool2d(network("cpu")(images("cpu")), 2).softmax(1)
         return ran(drop_in).keys()
 
-    default = {"conv", "batch_norm_training", "group_norm", "layer_norm"}
+    default = {"conv", "batch_norm_training", "group_norm"}
     assert ops_that_ran() == set()
     assert ops_that_ran(devices=["cpu"]) == default
     assert ops_that_ran(devices=["cpu"], ops=["default", "softmax"]) == {*default, "softmax"}
@@ -141,7 +141,7 @@ def test_pytorchs_determinism_turns_on_ours(monkeypatch, cold):
     with mi.options(backend="reference"), mt.enable(devices=["cpu"]):
         for deterministic in (False, True):
             with torch.backends.cudnn.flags(deterministic=deterministic):
-                F.layer_norm(images("cpu"), [6])
+                F.group_norm(images("cpu"), 2)
 
     assert seen == [False, True]
 
@@ -157,7 +157,7 @@ def test_while_the_program_has_the_library_off_miopen_is_not_even_asked(monkeypa
             loss = F.ctc_loss(layer(x)[0].log_softmax(2), torch.tensor([[1], [2]]), [3, 3], [1, 1])
         return results, with_gradients(loss, [x])
 
-    drop_in = compare(program, "cpu", ops="default")
+    drop_in = compare(program, "cpu", ops=["default", "layer_norm"])
 
     assert {*CONVOLUTIONS, *OTHERS, "gru_backward", "ctc_loss_backward"} <= ran(drop_in).keys()
     assert {(row.backend, row.reason) for row in drop_in._counts()} == {("hip", running.LIBRARY_IS_OFF)}

@@ -19,7 +19,8 @@ OVERRIDES = [
     for override in module.OVERRIDES
 ]
 OPS = list(dict.fromkeys(override.op for override in OVERRIDES))
-ON_REQUEST = ("softmax", "max_pool", "avg_pool")  # PyTorch's own kernels run these, not MIOpen's
+# PyTorch's own kernels run these, not MIOpen's. Ours are faster on large tensors, but cost the host more.
+ON_REQUEST = ("layer_norm", "rms_norm", "softmax", "max_pool", "avg_pool")
 GROUPS = {"default": [op for op in OPS if op not in ON_REQUEST], "all": OPS}
 
 _lock = threading.RLock()
@@ -67,8 +68,8 @@ def enable(*, ops: Iterable[str] | None = None, devices: Iterable[str] = ("cuda"
     If it is still on when the program ends, its report is printed to stderr. Before PyTorch 2.9, it only warns.
 
     Args:
-        ops: Names from conv, batch_norm, layer_norm, rms_norm, group_norm, instance_norm, lstm, gru, rnn and ctc_loss,
-            which are the "default"; and from softmax, max_pool and avg_pool, which "all" adds.
+        ops: Names from conv, batch_norm, group_norm, instance_norm, lstm, gru, rnn and ctc_loss, which are the
+            "default"; and from layer_norm, rms_norm, softmax, max_pool and avg_pool, which "all" adds.
         devices: "cuda", which is also PyTorch's name for an AMD GPU; "cpu"; or both.
 
     Returns:
