@@ -11,7 +11,7 @@ import numpy as np
 from .. import settings, system
 from ..arrays import asarray
 from ..arrays.view import Array
-from ..checks import data, saved, trial
+from ..checks import data, reference, saved, trial
 from ..checks.judge import Judge
 from ..descriptors import TensorDescriptor
 from ..engine import cache, candidates, tuning
@@ -26,8 +26,6 @@ from ..logs.workloads import Workload
 from ..runtime import CPU, GPU, Device, as_device, memory
 from .formatting import amount
 from .report import listed, traffic
-
-REFERENCE_BYTES = 32  # for each element: a float64 copy, and room for NumPy's temporaries
 
 
 class Run(NamedTuple):
@@ -107,7 +105,7 @@ class _Bench:
         self.device = CPU if backend == "reference" else as_device()
         on_host = traffic(call)
         if verify or backend == "all" or self.device is CPU:
-            on_host += REFERENCE_BYTES * sum(tensor.size for tensor in self.problem.tensors if tensor)
+            on_host += reference.BYTES_FOR_AN_ELEMENT * sum(tensor.size for tensor in self.problem.tensors if tensor)
         _require_room(self.problem, self.device, on_host)
         self.inputs = inputs or data.on_host(call, data.ORDINARY)
         self.harder_kinds = () if inputs else data.HARD

@@ -13,7 +13,7 @@ from ..logs.activity import last_resort
 from ..logs.tally import Machine
 from ..raw.binding import dotted
 from ..raw.solvers import number_of
-from ..runtime import GPU, Device
+from ..runtime import GPU, Device, handle
 from ..settings import Options
 from . import findings
 from .formatting import amount, indented, table
@@ -49,7 +49,7 @@ def advice(message: str, fix: str) -> str:
 def listed(call: Call, device: Device, options: Options) -> list[Candidate]:
     if not isinstance(device, GPU) or options.backend == "reference":
         return list(candidates(call, device, options, None))
-    with device.current():
+    with device.current(), handle.lock_of(device):
         return list(candidates(call, device, options, Context(device, options)))
 
 

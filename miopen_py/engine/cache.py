@@ -1,4 +1,4 @@
-"""What each thread remembers of its calls. Runners hold argument buffers and MIOpen's state, so threads share none."""
+"""What the process remembers of its calls. All threads share it."""
 
 import functools
 import threading
@@ -85,28 +85,19 @@ class Cache(Generic[Value]):
 
 
 choices: Cache[Any] = Cache()  # by problem
-
-
-class _Thread(threading.local):
-    def __init__(self) -> None:
-        self.choices: Cache[Any] = Cache()  # by problem
-        self.launchers: Cache[list[Any]] = Cache()  # by the arguments of an op
-
-
-thread = _Thread()
-on_stale: list[Callable[[], None]] = []  # each drops the plans that another part of the package keeps for this thread
+launchers: Cache[list[Any]] = Cache()  # by the arguments of an op
+on_stale: list[Callable[[], None]] = []  # each drops the plans that another part of the package keeps
 
 
 def forget_launchers() -> None:
-    """Drop this thread's launchers, and the plans that `on_stale` knows of, because a choice has changed."""
-    thread.launchers = Cache()
+    """Drop the launchers, and the plans that `on_stale` knows of, because a choice has changed."""
+    launchers.clear()
     for drop in on_stale:
         drop()
 
 
 def forget() -> None:
-    """Empty this thread's caches, and MIOpen's with them."""
-    thread.choices = Cache()
+    """Empty the caches, and MIOpen's with them."""
     choices.clear()
     forget_launchers()
     handle.forget()

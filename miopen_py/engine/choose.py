@@ -121,15 +121,6 @@ def _has_earned_its_check(choice: Choice, stream: int, will_be_reused: bool) -> 
     return not is_capturing
 
 
-def same_choice(call: Call, device: Device, options: Options, backend: str, kernel: str, stream: int) -> Choice:
-    """Build, for this thread, what another thread chose."""
-    options = options._replace(backend=backend, tune=False)
-    if not isinstance(device, GPU):
-        return choose(call, device, options, None)
-    with device.current():
-        return choose(call, device, options, Context(device, options, stream, wanted=kernel))
-
-
 def choose(call: Call, device: Device, options: Options, context: Context | None) -> Choice:
     """Choose and build a kernel. If memory runs out, try again with our pool emptied, and then without MIOpen."""
     try:

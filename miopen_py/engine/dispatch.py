@@ -1,4 +1,4 @@
-"""The body of every op: find the launcher for these arguments in the thread's cache, or else write one."""
+"""The body of every op: find the launcher for these arguments in the cache, or else write one."""
 
 import os
 from collections.abc import Callable, Hashable
@@ -10,9 +10,9 @@ from ..descriptors.base import Descriptor
 from ..family.call import Arguments, frozen
 from ..family.operation import OPERATIONS
 from ..settings import Options
-from .cache import thread
+from . import cache
 
-_current_options = settings.current.get
+_current_options, _cached_launchers = settings.current.get, cache.launchers.get
 
 
 def run(
@@ -29,7 +29,7 @@ def run(
     if backend is None:
         backend = options.backend or os.environ.get(settings.VARIABLE) or "auto"
     try:
-        launchers = thread.launchers.get(_key(function, arrays, parameters, options, backend))
+        launchers = _cached_launchers(_key(function, arrays, parameters, options, backend))
     except Exception:  # something odd, which binding the arguments will name
         launchers = None
     for launch in launchers or ():
@@ -66,9 +66,9 @@ def _run_cold(arguments: Arguments, options: Options) -> Any:
             key = _key(arguments.op.function, arrays, arguments.parameters, options, arguments.backend)
         except (KeyError, ValueError):  # an array class that is not remembered, or a number too long to print
             return []
-        launchers = thread.launchers.get(key)
+        launchers = _cached_launchers(key)
         if launchers is None:
-            thread.launchers.add(key, launchers := [])
+            cache.launchers.add(key, launchers := [])
         return launchers
 
     bound = bind.bind(arguments, options.resolved(arguments.backend))

@@ -45,9 +45,13 @@ def _launch(bound: Bound, stream: object, workspace: object, launchers_for: Laun
             return results
     overwritten = bound.validate()
     for no_room in (False, True):
-        launcher = _write(bound, choice_for(bound, no_room), overwritten)
+        choice = choice_for(bound, no_room)
+        launcher = kept = _write(bound, choice, overwritten)
+        if choice.calls_left is not None:
+            choice.calls_left -= 1
+            kept = _until_its_check(launcher, choice)
         launchers = launchers_for(bound.arrays)  # looked up again, since tuning empties the cache
-        launchers[:] = [launcher] if no_room else [launcher, *launchers[: MAX_LAUNCHERS - 1]]
+        launchers[:] = [kept] if no_room else [kept, *launchers[: MAX_LAUNCHERS - 1]]
         if (results := launcher(*arguments)) is not None:
             break
     return results
@@ -71,6 +75,19 @@ def _observed(run: Callable[..., T], bound: Bound, choice: Choice) -> Callable[.
     def counted(*arguments: Any) -> T:
         results = run(*arguments)
         count()
+        return results
+
+    return counted
+
+
+def _until_its_check(launcher: Launcher, choice: Choice) -> Launcher:
+    """The same launcher, but it declines once the problem has been called often enough to check MIOpen on it."""
+
+    def counted(*arguments: Any) -> Any:
+        assert choice.calls_left is not None
+        if choice.calls_left <= 0 or (results := launcher(*arguments)) is None:
+            return None
+        choice.calls_left -= 1
         return results
 
     return counted

@@ -133,12 +133,12 @@ def _is_usual(bound: Bound, ordered: OrderedLaunch) -> str:
     return " and ".join(conditions)
 
 
-def write_unchecked(call: Call, thread: object, workspace_bytes: int) -> Callable[..., None]:
-    """`launch(stream, *addresses)` for `thread.run`. It leaves out absent operands, and passes the call's scalars."""
+def write_unchecked(call: Call, run: Runner, workspace_bytes: int) -> Callable[..., None]:
+    """`launch(stream, *addresses)` for a runner. It leaves out absent operands, and passes the call's scalars."""
     addresses = [address for address in _addresses(call) if address != "0"]
     parameters = ", ".join(["native_stream", *addresses, "scratch" if workspace_bytes else "scratch=0"])
-    names = {"thread": thread, **{f"s{index}": value for index, value in enumerate(call.scalars)}}
-    source = f"def launch({parameters}):\n    thread.{_run_statement(call, workspace_bytes)}\n"
+    names = {"run": run, **{f"s{index}": value for index, value in enumerate(call.scalars)}}
+    source = f"def launch({parameters}):\n    {_run_statement(call, workspace_bytes)}\n"
     return define("launch", source, names)
 
 

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
-import threading
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn, ParamSpec
 
 from .. import settings
 from ..arrays import untraced
 from ..descriptors.tensor import TensorDescriptor, same_elements
-from ..errors import DeviceError, DTypeError, ShapeError, is_out_of_memory
-from ..family.call import Arguments, Call, sort_arguments
+from ..errors import DeviceError, DTypeError, ShapeError
+from ..family.call import Arguments, sort_arguments
 from ..runtime import CPU, Device
 
 if TYPE_CHECKING:
@@ -22,33 +22,6 @@ if TYPE_CHECKING:
 P = ParamSpec("P")
 
 ANOTHER_PLAN = "Make another plan, or call the op itself."
-
-
-class _Thread(threading.local):
-    """One plan's state in one thread. Only the plan refers to it, so it is freed with the plan."""
-
-    def __init__(self, rebuild: Callable[[int], Choice]) -> None:
-        """`rebuild(stream)` builds the plan's kernel for a thread that has yet to run it."""
-        self.launchers: list[Launcher] = []
-        self.lending_launchers: list[Launcher] = []  # for calls that lend a workspace
-        self.choice: Choice | None = None
-        self.fallback: Choice | None = None  # our kernel, for the other calls, once MIOpen's has run out of memory
-        self._rebuild = rebuild
-
-    def built(self, stream: int = 0) -> Choice:
-        if self.choice is None:
-            self.choice = self._rebuild(stream)
-        return self.choice
-
-
-class _UncheckedThread(threading.local):
-    """The runner behind `Plan.launch`. `threading.local` runs `__init__` again in each thread that uses it."""
-
-    def __init__(self, thread: _Thread, call: Call, staging_arguments: Any) -> None:
-        from .staging import Staging
-
-        choice = thread.built()
-        self.run = choice.runner(call, Staging(call, choice.route, *staging_arguments))
 
 
 class Plan:
@@ -75,9 +48,10 @@ class Plan:
 
         given = sort_arguments(function, arguments, keywords)
         bound = bind.bind(given, settings.current.get().resolved(given.backend), descriptors=True)
+        is_callers = not bound.options.observer  # the drop-in makes a plan for every shape, even one that comes once
         with bound.error_context():
             overwritten = bound.validate()
-            choice = choose.choice_for(bound)
+            choice = choose.choice_for(bound, will_be_reused=is_callers)
         call = bound.call
         self._staging_arguments = staging.arguments_for(bound, overwritten)
         fitted = staging.Staging(call, choice.route, *self._staging_arguments)
@@ -89,14 +63,13 @@ class Plan:
         self._pointed_at = (*bound.tensors, *self.outputs[len(bound.outs) :])
         self._scalars = call.scalars
         self._unchecked: Callable[..., None] | None = None
-        self._miopens_kernel = self.kernel if (bound.options.backend, self.backend) == ("auto", "miopen") else ""
         operands = call.by_operand(call.tensors)
         self._present = tuple(name for name, tensors in operands.items() if tensors is not None)
         self._count = len(self._present)
-        self._thread = _Thread(
-            functools.partial(choose.same_choice, call, self.device, bound.options, self.backend, self.kernel)
-        )
-        self._thread.choice = choice
+        self._choice = dataclasses.replace(choice, calls_left=None) if is_callers else choice  # a caller's is final
+        self._fallback: Choice | None = None  # our kernel, once MIOpen's has run out of memory
+        self._launchers: list[Launcher] = []
+        self._lending_launchers: list[Launcher] = []  # for calls that lend a workspace
 
     @functools.cached_property
     def driver_command(self) -> str | None:
@@ -127,7 +100,7 @@ class Plan:
             arrays, scalars = self._arranged(arrays, named)
         if stream is None:
             stream = self._stream
-        for launch in self._thread.launchers if workspace is None else self._thread.lending_launchers:
+        for launch in self._launchers if workspace is None else self._lending_launchers:
             result = launch(arrays, out, stream, workspace, scalars)
             if result is not None:
                 return result
@@ -136,7 +109,7 @@ class Plan:
     def launch(self, stream: int, /, *addresses: int) -> None:
         """Queue the work, and check and allocate nothing. As in C, a wrong address can end the process.
 
-        The plan's device must be the current one. The first launch in a thread may compile.
+        The plan's device must be the current one. The first launch may compile.
 
         Args:
             stream: A native stream handle; 0 is the null stream.
@@ -145,9 +118,10 @@ class Plan:
         """
         if self._unchecked is None:  # from now on, a function written for this plan takes this method's place
             from .launch import write_unchecked
+            from .staging import Staging
 
-            thread = _UncheckedThread(self._thread, self._call, self._staging_arguments)
-            self._unchecked = write_unchecked(self._call, thread, self.workspace_bytes)
+            run = self._choice.runner(self._call, Staging(self._call, self._choice.route, *self._staging_arguments))
+            self._unchecked = write_unchecked(self._call, run, self.workspace_bytes)
             self.launch = self._unchecked  # type: ignore[method-assign]
         self._unchecked(stream, *addresses)
 
@@ -169,27 +143,23 @@ class Plan:
         op, given = self._call.op, dict(zip(self._present, arrays, strict=True))
         operands = tuple(given.get(operand.name) for operand in op.operands)
         arguments = Arguments(op, operands, self._call.parameters, scalars, out, None, stream)
-        bound, thread = bind.bind(arguments, self._options, pointed_at=self._pointed_at), self._thread
+        bound = bind.bind(arguments, self._options, pointed_at=self._pointed_at)
         with bound.error_context():
             bound = self._as_planned(bound)
             if recorder := recording.recorder_of(arguments):
                 return recording.record(recorder, arguments, self._options)
             if workspace is None:
-                return execute.execute(bound, stream, None, lambda _: thread.launchers, self._choice_or_fallback)
-            launchers = thread.lending_launchers
-            return execute.execute(bound, stream, workspace, lambda _: launchers, lambda *_: thread.built(bound.stream))
+                return execute.execute(bound, stream, None, lambda _: self._launchers, self._choice_or_fallback)
+            return execute.execute(bound, stream, workspace, lambda _: self._lending_launchers, lambda *_: self._choice)
 
     def _choice_or_fallback(self, bound: Bound, no_room: bool) -> Choice:
-        from .choose import after_no_room
+        from .choose import after_no_room, choice_for
 
-        thread = self._thread
-        if not (no_room or thread.fallback):
-            try:
-                return thread.built(bound.stream)
-            except Exception as error:  # another thread builds the kernel again, which takes memory too
-                if not (self._miopens_kernel and is_out_of_memory(error)):
-                    raise
-        ours = thread.fallback = thread.fallback or after_no_room(bound, self._miopens_kernel)
+        if self._choice.calls_left is not None:
+            self._choice = choice_for(bound)
+        if not (no_room or self._fallback):
+            return self._choice
+        ours = self._fallback = self._fallback or after_no_room(bound, self._choice.route.name)
         self.backend, self.kernel = ours.backend, ours.route.name
         self.reason = f"{ours.reason}; it still runs in `launch`, and when a workspace is lent"
         return ours

@@ -1,7 +1,7 @@
 """MIOpen handles.
 
-A handle owns the kernels that ran on it, and its caches only grow. So the ops take a new one now and then, and the old
-one is destroyed when no plan and no captured graph uses it.
+The ops of all threads share one handle for each GPU, under a lock. A handle owns the kernels that ran on it, and its
+caches only grow. So they take a new one now and then, and the old one is destroyed when no plan or graph uses it.
 """
 
 import contextlib
@@ -17,7 +17,7 @@ from ..raw import binding, ffi
 from . import GPU, as_device, as_stream, lifetimes
 
 MAX_PROBLEMS = 4096  # that the ops plan on one handle
-UNKNOWN_STREAM = -1
+UNKNOWN_STREAM, CHANGING_STREAM = -1, -2
 
 
 class Handle:
@@ -87,10 +87,10 @@ class Handle:
 class _Thread(threading.local):
     def __init__(self) -> None:
         self.for_callers: dict[GPU, Handle] = {}
-        self.for_ops: dict[GPU, Handle] = {}
 
 
 _thread = _Thread()
+_for_ops: dict[GPU, Handle] = {}
 _locks: dict[GPU, "threading.RLock"] = {}
 
 
@@ -123,20 +123,20 @@ def lock_of(device: GPU) -> "threading.RLock":
 
 
 def for_new_problem(device: GPU) -> Handle:
-    """The handle on which this thread's ops plan one more problem."""
+    """The handle on which the ops plan one more problem. Hold the device's lock."""
     lifetimes.unused_handles.clear()
-    handle = _thread.for_ops.get(device)
+    handle = _for_ops.get(device)
     if handle is None or handle._problems >= MAX_PROBLEMS:
         handle = Handle(device, stream=0)
         handle._known_stream = 0
-        _thread.for_ops[device] = handle
+        _for_ops[device] = handle
     handle._problems += 1
     return handle
 
 
 def forget() -> None:
-    """Let this thread's ops start on new handles."""
-    _thread.for_ops.clear()
+    """Let the ops start on new handles."""
+    _for_ops.clear()
 
 
 def is_on(handle: Handle, stream: int) -> bool:
@@ -151,6 +151,8 @@ def on_stream(handle: Handle, stream: int) -> Iterator[None]:
     """Point the handle at `stream`. One that others hold too gets its own stream back afterwards."""
     shared = handle._known_stream == UNKNOWN_STREAM
     before = handle.stream if shared else handle._known_stream
+    if not shared:
+        handle._known_stream = CHANGING_STREAM  # in case of Ctrl-C
     if before != stream:
         handle.stream = stream
     if not shared:

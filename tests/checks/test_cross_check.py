@@ -3,7 +3,6 @@
 import json
 import os
 import subprocess
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import control
@@ -211,16 +210,6 @@ def test_if_miopens_workspace_no_longer_fits_ours_runs(how):
     assert control.last_error() == "hipSuccess"
     workspace = mi.DeviceArray.empty((now.workspace_bytes,), "int8")
     assert_close(now(*arrays, workspace=workspace), expected)
-
-
-def test_a_plan_that_another_thread_has_no_room_to_build_runs_ours():
-    x, w = seeded((1, 4, 64, 64)), seeded((2, 4, 5, 5))
-    arrays = to_device(x), to_device(w)
-    plan = mi.plan(mi.conv2d, *arrays)
-    _held = mi.DeviceArray.empty((16 * MIB,), "int8")  # MIOpen's solvers look at the device's whole size
-    with with_free_bytes(MIB), ThreadPoolExecutor(1) as pool:
-        assert_close(pool.submit(plan, *arrays).result(), F.conv2d(wide(x), wide(w)))
-    assert plan.backend == "hip"
 
 
 def test_a_large_check_gives_its_memory_back(monkeypatch):

@@ -233,7 +233,7 @@ def test_a_kernel_that_was_chosen_before_it_was_found_wrong_stops_running(monkey
         assert thread.submit(without_miopen, mi.softmax, x).result().numpy()[0, 0] > 1
         with warnings_seen():
             assert_right_on(MIOPENS)
-        for call in (lambda: plan(x), lambda: thread.submit(without_miopen, mi.softmax, x).result()):
+        for call in (lambda: thread.submit(without_miopen, mi.softmax, x).result(), lambda: plan(x)):
             with pytest.raises(mi.UnsupportedError, match=f"{ROWS} has failed the cross-check since it was chosen"):
                 call()
         assert_close(thread.submit(without_miopen, mi.softmax, x).result(), wide(X).softmax(-1))

@@ -138,14 +138,20 @@ def test_a_miopen_kernel_that_fails_to_build_falls_back(name, tmp_path):
 
 
 @pytest.mark.once
-def test_our_kernel_that_fails_to_build_raises_with_the_log_and_is_tried_again(tmp_path):
+def test_our_kernel_that_fails_to_build_gives_way_to_the_next_and_the_last_raises_with_the_log(tmp_path):
     code = """
         import control, numpy as np, pytest, miopen_py as mi
 
         x = np.zeros((3, 32), np.float32)
-        with control.failing(compilations=1), pytest.raises(mi.DeviceError, match="(?s)softmax: hiprtcCompile.*inject"):
+        failed = pytest.warns(RuntimeWarning, match="(?s)softmax_rows cannot be compiled.*inject")
+        with control.failing(compilations=99), failed, pytest.raises(mi.DeviceError, match="(?s)hiprtcCompile.*inject"):
             mi.softmax(x, backend="hip")
         assert (mi.softmax(x, backend="hip") == 1 / 32).all()
+
+        x, weight = np.ones((1, 32, 16, 16), np.float32), np.ones((32, 32, 1, 1), np.float32)
+        with control.failing(compilations=1), pytest.warns(RuntimeWarning, match="so the next kernel is tried"):
+            plan = mi.plan(mi.conv2d, x, weight, backend="hip")
+        assert "passed over" in plan.reason and (plan(x, weight) == 32).all()
     """
     python(code=code, env={"PYTHONPATH": HELPERS, "MIOPEN_PY_CACHE_DIR": tmp_path})
 

@@ -3,7 +3,6 @@
 import gc
 import traceback
 import weakref
-from concurrent.futures import ThreadPoolExecutor
 
 import control
 import pytest
@@ -11,6 +10,7 @@ from producers import Interface, Producer
 from support import GPU, assert_close, seeded, to_device, wide
 
 import miopen_py as mi
+from miopen_py.engine import cache
 from miopen_py.runtime import handle, memory
 
 pytestmark = pytest.mark.vgpu
@@ -150,7 +150,7 @@ def test_to_free_what_an_old_graph_used_does_not_spoil_a_new_capture():
     assert_close(y, SOFTMAX)
 
 
-def test_the_handle_of_a_thread_that_has_ended_goes_after_its_graph(cold):
+def test_a_handle_that_no_plan_uses_goes_after_its_graph(cold):
     x, y = mi.asarray(X), mi.asarray(0 * X)
 
     def capture(stream):
@@ -164,8 +164,8 @@ def test_the_handle_of_a_thread_that_has_ended_goes_after_its_graph(cold):
         mi.plan(mi.softmax, x[:, :length], backend="miopen")
 
     with control.stream() as stream:
-        with ThreadPoolExecutor(1) as thread:
-            graph, alive = thread.submit(capture, stream).result()
+        graph, alive = capture(stream)
+        cache.forget()
         plan_and_collect(5)
         assert alive()
         del graph

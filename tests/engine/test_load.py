@@ -1,43 +1,13 @@
 import json
-import sys
-import threading
-from concurrent.futures import ThreadPoolExecutor
 
 import control
-import numpy as np
 import pytest
-import torch
-from samples import sample
-from support import GPU, ROOT, assert_close, python, wide
+from support import GPU, ROOT, python
 
 import miopen_py as mi
 from miopen_py.runtime import memory
 
 pytestmark = pytest.mark.vgpu
-
-
-@pytest.mark.parametrize("backend", ["miopen", "hip"])
-def test_eight_threads_on_their_own_streams(backend):
-    _, arrays, _ = sample("conv2d")
-    x, weight = arrays["x"], mi.asarray(arrays["weight"])
-    plan, together = mi.plan(mi.conv2d, mi.asarray(x), weight, backend=backend), threading.Barrier(8, timeout=60)
-
-    def work(number):
-        with control.stream() as stream, mi.options(backend=backend):
-            mine = mi.asarray(x * number)
-            together.wait()
-            return [mi.softmax(plan(mine, weight, stream=stream), 1, stream=stream) for _ in range(20)]
-
-    interval = sys.getswitchinterval()
-    sys.setswitchinterval(1e-5)
-    try:
-        with control.deferred(), control.counting() as change, ThreadPoolExecutor(8) as threads:
-            for number, results in enumerate(threads.map(work, range(8))):
-                wanted = torch.softmax(torch.conv2d(wide(x * number), wide(arrays["weight"])), 1)
-                assert_close(np.stack(results), wanted.expand(20, *wanted.shape))
-    finally:
-        sys.setswitchinterval(interval)
-    assert change.violations == 0
 
 
 @pytest.mark.parametrize(("bound", "value"), [("MAX_IDLE_BLOCKS", 16), ("MAX_IDLE_SHARE", 2**-16)])
