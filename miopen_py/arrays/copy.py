@@ -59,9 +59,10 @@ def _in_packs(device: GPU, unit: int, matrices: int, rows: int, columns: int) ->
     count = matrices * math.prod(tiles.values())
     if max(read, write) * unit < 8 or count > INT_MAX:
         return None
-    variant = kernels.source(__file__, "transpose.hip", UNIT=UNIT_TYPES[unit], READ=read, WRITE=write)
+    variant = kernels.source(__file__, "transpose.hip", UNIT=UNIT_TYPES[unit])
     shape = {name: kernels.divisor(length) for name, length in tiles.items()} | {"rows": rows, "columns": columns}
-    return kernels.bind(device, variant, "transpose_packs", ceil_div(count, 256), 256, count=count, **shape)
+    work = {"count": count, "read": read, "write": write}
+    return kernels.bind(device, variant, "transpose_packs", ceil_div(count, 256), 256, **shape, **work)
 
 
 def converter(device: GPU, source: DType, target: DType, count: int) -> kernels.Launch:

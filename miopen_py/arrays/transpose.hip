@@ -1,4 +1,4 @@
-// Large packed matrices, each to its transpose. A thread reads WRITE packs of READ units, one below the other, and
+// Large packed matrices, each to its transpose. A thread reads `write` packs of `read` units, one below the other, and
 // transposes them in its registers. UNIT is any type of the right size.
 #include "common.h"
 
@@ -7,18 +7,29 @@ typedef UNIT Unit;
 struct Matrices {
   i64 rows, columns;
   Divisor near_across, near_down, far_across, far_down;  // threads are dealt in this order, in tiles
-  int count;
+  int count, read, write;
 };
+
+constexpr int WIDEST = 16 / sizeof(Unit);
+
+// Goes down to the launch's widths. Each pair of them has its own code, and all are one variant.
+template <int READ = WIDEST, int WRITE = WIDEST> DEVICE void move(const Unit* from, Unit* to, const Matrices& a) {
+  if (READ > a.read) {
+    if constexpr (READ > 1 && WRITE == WIDEST) move<READ / 2, WRITE>(from, to, a);
+  } else if (WRITE > a.write) {
+    if constexpr (WRITE > 1) move<READ, WRITE / 2>(from, to, a);
+  } else if constexpr (larger(READ, WRITE) * sizeof(Unit) >= 8) {
+    Pack<Unit, READ> packs[WRITE];
+    UNROLL for (int i = 0; i < WRITE; i++) packs[i] = load<READ>(from + i * a.columns);
+    UNROLL for (int i = 0; i < READ; i++) store(to + i * a.rows, transposed<WRITE>(packs, i));
+  }
+}
 
 KERNEL(256) transpose_packs(const Unit* from, Unit* to, Matrices a) {
   if (thread_id() >= a.count) return;
   int matrix = thread_id(), across = peel(matrix, a.near_across), down = peel(matrix, a.near_down);
-  i64 column = i64(peel(matrix, a.far_across) * a.near_across.value + across) * READ;
-  i64 row = i64(peel(matrix, a.far_down) * a.near_down.value + down) * WRITE;
+  i64 column = i64(peel(matrix, a.far_across) * a.near_across.value + across) * a.read;
+  i64 row = i64(peel(matrix, a.far_down) * a.near_down.value + down) * a.write;
   if (row >= a.rows || column >= a.columns) return;
-  from += (matrix * a.rows + row) * a.columns + column;
-  to += (matrix * a.columns + column) * a.rows + row;
-  Pack<Unit, READ> packs[WRITE];
-  UNROLL for (int i = 0; i < WRITE; i++) packs[i] = load<READ>(from + i * a.columns);
-  UNROLL for (int i = 0; i < READ; i++) store(to + i * a.rows, transposed<WRITE>(packs, i));
+  move(from + (matrix * a.rows + row) * a.columns + column, to + (matrix * a.columns + column) * a.rows + row, a);
 }

@@ -125,6 +125,12 @@ class NVIDIA(GPU):
         start, function = self.launch, kernel.function
         filled: tuple[int, ...] = ()
 
+        def start_again() -> None:
+            """A thread that has yet to use the GPU has no context, so its first launch fails."""
+            with self.current():
+                if status := start(config, function, arguments, 0):
+                    raise self.failure(f"launching {kernel.name}", status)
+
         def launch(*stream_and_pointers: int) -> None:
             nonlocal filled
             if stream_and_pointers != filled:  # in a loop, caching allocators hand out the same addresses again
@@ -132,17 +138,15 @@ class NVIDIA(GPU):
                 fill(*stream_and_pointers)
                 filled = stream_and_pointers
             if start(config, function, arguments, 0):
-                with self.current():  # a thread that has yet to use the GPU has no context
-                    if status := start(config, function, arguments, 0):
-                        raise self.failure(f"launching {kernel.name}", status)
+                start_again()
 
         def launch_series(*stream_and_pointers: int) -> None:
             fill(*stream_and_pointers, 0)
             last_double = kernel.last_double(buffer)
             for number in kernel.series:
                 last_double[0] = number
-                if status := start(config, function, arguments, 0):
-                    raise self.failure(f"launching {kernel.name}", status)
+                if start(config, function, arguments, 0):
+                    start_again()
 
         return launch_series if kernel.series else launch
 

@@ -224,6 +224,7 @@ def test_copy_from_may_overlap(device):
     [
         ((3, 328, 8, 9), "float16"),
         ((2, 76, 21, 21), "bfloat16"),
+        ((9, 130, 7, 8), "float16"),
         ((50, 150, 3, 3), "float32"),
         ((2, 3, 104, 108), "int32"),
     ],

@@ -14,7 +14,7 @@ import miopen_py as mi
 from miopen_py.engine import cache, tuning
 from miopen_py.family import call_of
 from miopen_py.family.matrix import has_matrix_cores
-from miopen_py.ops.conv import form, hip, igemm, tiling, trial
+from miopen_py.ops.conv import form, hip, igemm, small, tiling, trial
 from miopen_py.runtime import kernels
 from miopen_py.settings import Options
 
@@ -39,6 +39,13 @@ def check(x_shape, w_shape, dtype, kernel, layout="channels_last", **parameters)
 
 def described(*shapes, layout="NHWC"):
     return [mi.TensorDescriptor(shape, "bfloat16", layout=layout) for shape in shapes]
+
+
+@pytest.fixture(autouse=True)
+def own_variants(request, monkeypatch):
+    """Most tests here are of the variants that large problems get."""
+    if "small" not in request.node.name:
+        monkeypatch.setattr(small, "MAX_FLOPS", 0)
 
 
 @pytest.fixture
@@ -190,6 +197,16 @@ def test_depthwise(x_shape, window, dtype, parameters):
     check(x_shape, (x_shape[1], 1, *window), dtype, "conv_depthwise", groups=x_shape[1], **parameters)
 
 
+@pytest.mark.once
+@pytest.mark.parametrize("layout", ["channels_last", "contiguous"])
+def test_one_depthwise_variant_serves_a_layer_in_all_directions(layout, only, bound):
+    only(128, 16)
+    parameters = {"stride": (2, 1), "padding": ((4, 0), (1, 3)), "dilation": (2, 1)}  # more padding than the window
+    check((2, 16, 9, 7), (16, 2, 2, 3), "bfloat16", "conv_depthwise", layout, groups=8, **parameters)
+    names = ["conv_depthwise", "conv_depthwise_spread", "conv_depthwise_weights"]
+    assert len({source for name in names for source in bound[name]}) == 1
+
+
 @pytest.mark.parametrize(
     ("channels", "group", "dtype", "layout", "parameters"),
     [
@@ -245,6 +262,21 @@ def test_contiguous_data_that_reads_badly_is_transposed(only, bound):
     check((2, 16, 10, 11), (16, 16, 3, 3), "bfloat16", "conv_igemm", layout="contiguous", stride=2)
     layouts = {(dict(s.defines)["DIRECTION"], s.number("X_LAST"), s.number("Y_LAST")) for s in bound["conv_igemm"]}
     assert layouts == {("FORWARD", True, False), ("DATA", True, True), ("WEIGHTS", True, False)}
+
+
+@pytest.mark.parametrize(
+    ("layout", "shapes"),
+    [
+        ("channels_last", [(2, 72, 40, 5, 1), (1, 64, 128, 6, 3), (3, 40, 48, 2, 1)]),
+        ("channels_last", [(2, 18, 20, 5, 1), (1, 17, 30, 4, 3), (3, 44, 22, 2, 1)]),  # no whole packs
+        pytest.param("contiguous", [(2, 72, 40, 7, 1), (3, 6, 144, 1, 1), (1, 64, 64, 3, 1)], marks=pytest.mark.once),
+    ],
+)
+def test_small_problems_share_one_variant_for_each_direction(layout, shapes, bound, cold):
+    for batch, channels, filters, side, window in shapes:
+        x_shape, w_shape = (batch, channels, side, side), (filters, channels, window, window)
+        check(x_shape, w_shape, "bfloat16", "conv_igemm", layout, padding=window // 2)
+    assert len(set(bound["conv_igemm"])) == 3
 
 
 @pytest.mark.once

@@ -1,7 +1,8 @@
-// What the convolution kernels share. Macros: T, the factors' type; DIRECTION; ACTIVATION.
+// What the convolution kernels share. Macros: T, the factors' type; ACTIVATION.
 #pragma once
 #include "activation.h"
 
+// The values of the macro DIRECTION.
 #define FORWARD 0  // y from x and w
 #define DATA 1     // x from y and w
 #define WEIGHTS 2  // w from y and x

@@ -11,7 +11,7 @@ from ...runtime import GPU, kernels
 from ...runtime.kernels import divisor
 from . import plain
 from .gemm import LARGEST_COUNT
-from .problem import DATA, FORWARD, ROLES, WEIGHTS, Convolution
+from .problem import DATA, FORWARD, ROLES, WEIGHTS, Axis, Convolution
 from .trial import Tiny
 
 THREADS = 256
@@ -21,21 +21,23 @@ MAX_TAPS, MAX_SUMS = 7, 96  # that fit in registers
 def fits(problem: Convolution) -> bool:
     """Groups with as many filters as channels, whole in a pack; and counts that fit an int."""
     channels, group = problem.x.shape[1], problem.w.shape[1]
-    narrow = problem.groups > 1 and channels == problem.y.shape[1] and _width(problem) % group == 0
-    threads = max(problem.x.size, problem.y.size) // _width(problem)
+    width = _width(problem, problem.direction)
+    narrow = problem.groups > 1 and channels == problem.y.shape[1] and width % group == 0
+    threads = max(problem.x.size, problem.y.size) // width
     return narrow and max(threads, problem.w.size) < LARGEST_COUNT
 
 
-def _width(problem: Convolution) -> int:
+def _width(problem: Convolution, direction: str) -> int:
     """Half a pack, where a thread has more to hold; and in a strided forward pass, which wants more threads."""
-    is_strided = problem.direction == FORWARD and problem.axes[-1].stride > 1 and problem.w.shape[1] == 1
-    nbytes = 8 if _has_long_runs(problem) or _has_many_sums(problem) or is_strided else 16
+    is_strided = direction == FORWARD and problem.axes[-1].stride > 1 and problem.w.shape[1] == 1
+    has_more = _has_long_runs(problem) or (direction == WEIGHTS and _has_many_sums(problem))
+    nbytes = 8 if has_more or is_strided else 16
     return math.gcd(nbytes // problem.outputs[0].dtype.itemsize, problem.x.shape[1])
 
 
 def _has_many_sums(problem: Convolution) -> bool:
     """A weight gradient has one for each pair of channels in a group, so a thread takes half the channels if it can."""
-    return problem.direction == WEIGHTS and 1 < problem.w.shape[1] <= 8 // problem.outputs[0].dtype.itemsize
+    return 1 < problem.w.shape[1] <= 8 // problem.outputs[0].dtype.itemsize
 
 
 def _has_long_runs(problem: Convolution) -> bool:
@@ -62,9 +64,16 @@ class Depthwise:
     def __init__(self, problem: Convolution, device: GPU, source: kernels.Source | None = None) -> None:
         self._problem, self._device = problem, device
         self.source = source or _variant(problem, device)
-        self._width, self._taps, self._run = (self.source.number(name) for name in ("WIDTH", "TAPS", "RUN"))
-        self._axes, self._packs = problem.padded_axes(3), problem.x.shape[1] // self._width
-        *outer, last = (axis.x if problem.direction == DATA else axis.y for axis in self._axes)
+        if problem.direction == WEIGHTS:
+            self._kernel, width, taps = "conv_depthwise_weights", "WEIGHTS_WIDTH", "WEIGHTS_TAPS"
+        elif problem.direction == DATA and self.source.number("SPREAD_WIDTH"):
+            self._kernel, width, taps = "conv_depthwise_spread", "SPREAD_WIDTH", "TAPS"
+        else:
+            self._kernel, width, taps = "conv_depthwise", "WIDTH", "TAPS"
+        self._width, self._taps = self.source.number(width), self.source.number(taps)
+        self._run, self._packs = self.source.number("RUN"), problem.x.shape[1] // self._width
+        self._axes = [_turned(axis) if problem.direction == DATA else axis for axis in problem.padded_axes(3)]
+        *outer, last = (axis.y for axis in self._axes)
         self._walked = [*outer, ceil_div(last, self._run)]
         self._runs = problem.x.shape[0] * math.prod(self._walked)
         w = ROLES[problem.direction].index("w")  # it is read or written in either layout
@@ -101,11 +110,11 @@ class Depthwise:
         problem, device, blocks = self._problem, self._device, self._blocks
         if problem.direction == WEIGHTS:
             threads = blocks.width * blocks.jobs * blocks.lanes
-            launch = self._bind("conv_depthwise_weights", blocks.for_each_part * blocks.parts, threads, self._runs)
+            launch = self._bind(blocks.for_each_part * blocks.parts, threads, self._runs)
             return plain.finished(launch, problem, device, problem.w, blocks.parts)
 
         count = self._runs * self._packs
-        launch = self._bind("conv_depthwise", ceil_div(count, THREADS), THREADS, count)
+        launch = self._bind(ceil_div(count, THREADS), THREADS, count)
         reorder = _reorder_by_tap(problem, device)
 
         def run(stream: int, data: int, w: int, bias: int, residual: int, out: int, by_tap: int) -> None:
@@ -114,13 +123,13 @@ class Depthwise:
 
         return run
 
-    def _bind(self, name: str, blocks: int, threads: int, count: int) -> kernels.Launch:
+    def _bind(self, blocks: int, threads: int, count: int) -> kernels.Launch:
         problem = self._problem
         member_step, tap_step = _steps_in_filter(problem)
         return kernels.bind(
             self._device,
             self.source,
-            name,
+            self._kernel,
             blocks,
             threads,
             axes=[
@@ -141,25 +150,27 @@ class Depthwise:
 
 
 def _variant(problem: Convolution, device: GPU) -> kernels.Source:
-    last, is_weights = problem.axes[-1], problem.direction == WEIGHTS
+    last, group, weights_width = problem.axes[-1], problem.w.shape[1], _width(problem, WEIGHTS)
     sliding = last.stride == last.dilation == 1
-    if is_weights:
-        max_taps = MAX_TAPS if sliding else 3
-        taps = even_share(last.window, min(max_taps, MAX_SUMS // (_width(problem) * problem.w.shape[1])))
-    else:
-        taps = last.window if sliding and last.window <= MAX_TAPS else 1
     return plain.variant(
         problem,
         "depthwise.hip",
-        WIDTH=_width(problem),
+        WIDTH=_width(problem, FORWARD),
+        SPREAD_WIDTH=_width(problem, DATA) if any(axis.stride > 1 for axis in problem.axes) else 0,
+        WEIGHTS_WIDTH=weights_width,
+        TAPS=last.window if sliding and last.window <= MAX_TAPS else 1,
+        WEIGHTS_TAPS=even_share(last.window, min(MAX_TAPS if sliding else 3, MAX_SUMS // (weights_width * group))),
         RUN=8 if _has_long_runs(problem) else 4,
-        GROUP=problem.w.shape[1],
+        GROUP=group,
         RANK=max(len(problem.axes), 2),
-        STRIDED=problem.direction == DATA and any(axis.stride > 1 for axis in problem.axes),
         SLIDING=sliding,
-        TAPS=taps,
         INDEX=plain.index_type(problem, device),
     )
+
+
+def _turned(axis: Axis) -> Axis:
+    """From y to x, with the taps in the opposite order."""
+    return axis._replace(x=axis.y, y=axis.x, pad=axis.reach - 1 - axis.pad)
 
 
 def _steps_in_filter(problem: Convolution) -> tuple[int, int]:
@@ -168,9 +179,12 @@ def _steps_in_filter(problem: Convolution) -> tuple[int, int]:
 
 
 def _reorder_by_tap(problem: Convolution, device: GPU) -> kernels.Launch:
-    """Copies w to (taps, the group's summed member, channels of the result)."""
+    """Copies w to (taps, the group's summed member, channels of the result). For DATA, the last tap comes first."""
     (channels, group), taps = problem.w.shape[:2], math.prod(problem.w.shape[2:])
+    (member_step, tap_step), is_data = _steps_in_filter(problem), problem.direction == DATA
     shape = (problem.groups, group, group, taps)  # the group, its filter, its channel, the tap
-    given = (group * group * taps, group * taps, *_steps_in_filter(problem))
-    wanted = (group, *((1, channels) if problem.direction == FORWARD else (channels, 1)), group * channels)
-    return copier(device, TensorDescriptor(shape, problem.dtype, given), TensorDescriptor(shape, problem.dtype, wanted))
+    given = (group * group * taps, group * taps, member_step, -tap_step if is_data else tap_step)
+    wanted = (group, *((channels, 1) if is_data else (1, channels)), group * channels)
+    copy = copier(device, TensorDescriptor(shape, problem.dtype, given), TensorDescriptor(shape, problem.dtype, wanted))
+    first = (taps - 1) * tap_step * problem.dtype.itemsize
+    return (lambda stream, w, by_tap: copy(stream, w + first, by_tap)) if is_data else copy

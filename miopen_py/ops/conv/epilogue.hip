@@ -25,3 +25,23 @@ KERNEL(256) conv_epilogue(const Result* bias, const Result* residual, Result* ou
     }
   finish(sums, bias, residual, out, channel, at, a.activation, a.inner == 1);
 }
+
+struct Parts {
+  i64 parts, count;
+  int width;  // the results that a block takes
+};
+
+// Adds many parts, in a fixed order, where there is nothing else to do.
+KERNEL(256) conv_sums(const Total* from, Result* to, Parts a) {
+  i64 result = block_id() * a.width + threadIdx.x % a.width, height = 256 / a.width;
+  i64 parts = result < a.count ? a.parts : 0;
+  Total sum = 0;
+  for (i64 part = threadIdx.x / a.width; part < parts; part += 8 * height) {
+    Total few = 0;
+    UNROLL for (int k = 0; k < 8; k++)
+      if (part + k * height < parts) few += from[(part + k * height) * a.count + result];
+    sum += few;
+  }
+  if (height > 1) sum = reduce_columns<256>(sum, a.width, Sum());
+  if (parts && threadIdx.x < a.width) to[result] = narrow<Result>(sum);
+}

@@ -11,8 +11,8 @@ MIN_BYTES_TO_PACK, MIN_FLOPS_TO_PACK, MIN_PIXELS_TO_PACK = 32 << 20, 10**10, 409
 MAX_WEIGHTS_TO_PACK = 2**26  # with their padding, they must fit a 32-bit offset
 
 
-def fastest(problem: Convolution, device: GPU) -> Gemm:
-    packed = _packs(problem, device)
+def fastest(problem: Convolution, device: GPU, may_pack: bool = True) -> Gemm:
+    packed = may_pack and _packs(problem, device)
     return _for_channels_last(problem, packed) if problem.channels_last else _for_contiguous(problem, packed)
 
 

@@ -30,16 +30,20 @@ class Access(NamedTuple):
 
 
 class Gemm:
-    def __init__(self, problem: Convolution, form: Form, rank: int = 1) -> None:
-        """For tensors in that form, whatever the problem's layout, and with at least `rank` axes."""
-        self.form = form
+    def __init__(self, problem: Convolution, form: Form, rank: int = 1, narrow: bool = False) -> None:
+        """For tensors in that form, whatever the problem's layout, and with at least `rank` axes.
+
+        If it is `narrow`, every tensor is read and written an element at a time.
+        """
+        self.form, self.narrow = form, narrow
         self.direction = direction = problem.direction
         self.groups, self.batch, self.itemsize = problem.groups, problem.x.shape[0], problem.dtype.itemsize
         self.channels, self.filters = problem.w.shape[1], problem.w.shape[0] // self.groups  # in one group
         self.gathered_last = form.y_last if direction == DATA else form.x_last
         self.gathered_is_rows = direction != WEIGHTS and (form.x_last if direction == DATA else form.y_last)
         self.tile_k = STEP_BYTES // self.itemsize
-        self._simplify_axes(problem, rank)
+        # With channels-last, an axis of length 1 costs next to nothing, so windows of 1 share the others' variants.
+        self._simplify_axes(problem, max(rank, len(problem.axes)) if self.gathered_last else rank)
 
         self.plane = math.prod([axis.y for axis in self.axes])
         self.pixels = self.batch * math.prod(map(self.extent, self.axes))
@@ -69,7 +73,7 @@ class Gemm:
             self.channels *= axes[-1].window
             x_steps[-1] = self.channels
             axes = (*axes[:-1], Axis(x=axes[-1].y, y=axes[-1].y))
-        while len(axes) > 1 and _is_plain(axes[-1]) and _is_plain(axes[-2]) and not self.is_patches:
+        while len(axes) > 1 and is_plain(axes[-1]) and is_plain(axes[-2]) and not self.is_patches:
             length = axes[-2].x * axes[-1].x
             axes = (*axes[:-2], Axis(x=length, y=length))
             del x_steps[-2]
@@ -85,16 +89,19 @@ class Gemm:
     def phases(self, axis: Axis) -> int:
         return min(axis.stride, axis.x) if self.direction == DATA else 1
 
+    def _widest(self, itemsize: int) -> int:
+        return 1 if self.narrow else 16 // itemsize
+
     def _gathered_access(self) -> Access:
-        widest, last, channels = 16 // self.itemsize, self.axes[-1], self.gathered_channels
+        widest, last, channels = self._widest(self.itemsize), self.axes[-1], self.gathered_channels
         if self.gathered_last:
             width = math.gcd(widest, channels, *(self.x_steps[2:] if self.direction != DATA else ()))
             return Access(width, self.direction != WEIGHTS and (width > 1 or channels >= FEW_CHANNELS))
-        width = math.gcd(widest, last.x) if self.shifted or _is_plain(last) else 1
+        width = math.gcd(widest, last.x) if self.shifted or is_plain(last) else 1
         return Access(width, self.direction == WEIGHTS and width > 1)
 
     def _dense_access(self) -> Access:
-        widest = 16 // self.itemsize
+        widest = self._widest(self.itemsize)
         if self.form.packed:
             return Access(widest, True)
         if self.direction == FORWARD:
@@ -115,7 +122,7 @@ class Gemm:
             run = self.plane
         else:
             run = math.prod(axis.x for axis in self.axes) if all(axis.stride == 1 for axis in self.axes) else 1
-        return math.gcd(16 // itemsize, run)
+        return math.gcd(self._widest(itemsize), run)
 
     @property
     def fits(self) -> bool:
@@ -135,7 +142,7 @@ def strides(channels: int, lengths: list[int], channels_last: bool) -> list[int]
     return [steps[0], 1, *steps[1:]] if channels_last else [steps[0] * channels, *steps]
 
 
-def _is_plain(axis: Axis) -> bool:
+def is_plain(axis: Axis) -> bool:
     """Whether each pixel of y meets only the same pixel of x."""
     return axis.window == axis.stride == 1 and axis.pad == 0 and axis.x == axis.y
 

@@ -6,7 +6,7 @@ from ...dtypes import DType
 from ...family import Context, Route, Runner
 from ...family.matrix import has_matrix_cores
 from ..reduce import hip as reductions
-from . import depthwise, form, plain, tiling, trial
+from . import depthwise, form, plain, small, tiling, trial
 from .igemm import Igemm
 from .problem import BiasGradient, Convolution
 
@@ -20,7 +20,7 @@ def routes(problem: Convolution | BiasGradient, context: Context) -> Iterator[Ro
         yield reductions.forward(problem, context.device)
     elif context.searching and problem.flops > MAX_FLOPS_TO_TIME_PLAIN:
         yield from list(_fast_routes(problem, context)) or [plain.route(problem, context.device)]
-    elif problem.channels_last or problem.flops >= MIN_FLOPS_TO_TRANSPOSE:
+    elif problem.channels_last or small.is_narrow(problem) or problem.flops >= MIN_FLOPS_TO_TRANSPOSE:
         yield from _fast_routes(problem, context)
         yield plain.route(problem, context.device)
     else:
@@ -32,24 +32,26 @@ def _fast_routes(problem: Convolution, context: Context) -> Iterator[Route]:
     if problem.dtype == DType.float64 or not problem.has_products:
         return
     device, tf32 = context.device, context.options.tf32
-    gemm = form.fastest(problem, device)
-    if not gemm.fits:
-        return
     if depthwise.fits(problem):
-        yield _route(depthwise.Depthwise(problem, device), problem, context)
+        if form.without_workspace(problem).fits:
+            yield _route(depthwise.Depthwise(problem, device), problem, context)
         return
     has_cores = has_matrix_cores(device, problem.dtype, tf32)
+    if small.is_small(problem, device) and (gemm := small.gemm_for(problem, device)).fits:
+        _, block, splits = tiling.first_that_fits(small.tiles_for(gemm), gemm, device, has_cores)
+        yield _route(Igemm(problem, device, gemm, block, splits, tf32), problem, context, "_small")
+    if not (gemm := form.fastest(problem, device)).fits:
+        return
     for _, block, splits in tiling.tilings(gemm, device, has_cores):
         yield _route(Igemm(problem, device, gemm, block, splits, tf32), problem, context)
     if context.options.workspace_limit is not None and (gemm := form.without_workspace(problem)).fits:
         _, block, splits = tiling.tilings(gemm, device, has_cores, may_split=False)[0]
-        route = _route(Igemm(problem, device, gemm, block, splits, tf32), problem, context)
-        yield route._replace(name=f"{route.name}_no_workspace")
+        yield _route(Igemm(problem, device, gemm, block, splits, tf32), problem, context, "_no_workspace")
 
 
-def _route(kernel: trial.FastKernel, problem: Convolution, context: Context) -> Route:
+def _route(kernel: trial.FastKernel, problem: Convolution, context: Context, suffix: str = "") -> Route:
     def build() -> Runner:
         trial.require(kernel, problem, context)
         return problem.with_own_operands(kernel.runner())
 
-    return Route(kernel.name, build, kernel.workspace_bytes, tensors=kernel.tensors)
+    return Route(kernel.name + suffix, build, kernel.workspace_bytes, tensors=kernel.tensors)

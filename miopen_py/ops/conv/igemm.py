@@ -44,6 +44,7 @@ class Igemm:
         return plain.variant(
             problem,
             "igemm.hip",
+            DIRECTION=problem.direction.upper(),
             RANK=len(gemm.axes),
             X_LAST=gemm.form.x_last,
             Y_LAST=gemm.form.y_last,

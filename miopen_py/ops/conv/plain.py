@@ -15,8 +15,7 @@ MAX_PARTS_FOR_ONE_THREAD = 32
 
 def variant(problem: Convolution, name: str, **macros: object) -> kernels.Source:
     """A source that includes conv.h."""
-    kinds = {"DIRECTION": problem.direction.upper(), "ACTIVATION": problem.activation.kind.upper()}
-    return kernels.source(__file__, name, T=problem.dtype, **kinds, **macros)
+    return kernels.source(__file__, name, T=problem.dtype, ACTIVATION=problem.activation.kind.upper(), **macros)
 
 
 def activation(problem: Convolution) -> tuple[float, float, float]:
@@ -48,7 +47,7 @@ def _convolution(problem: Convolution, device: GPU, tensors: Any) -> Runner:
     team = min(power_of_two(ceil_div(pixels, 64)), THREADS) if problem.direction == WEIGHTS else 1
     return kernels.bind(
         device,
-        variant(problem, "plain.hip"),
+        variant(problem, "plain.hip", DIRECTION=problem.direction.upper()),
         "conv_plain",
         ceil_div(count * team, THREADS),
         THREADS,
@@ -78,7 +77,7 @@ def epilogue(problem: Convolution, device: GPU, out: TensorDescriptor, parts: in
 def finished(launch: kernels.Launch, problem: Convolution, device: GPU, out: Any, parts: int) -> Runner:
     """Follow a convolution that leaves `parts` partial results with a launch that adds them, in order."""
     if parts > MAX_PARTS_FOR_ONE_THREAD and not problem.has_epilogue:
-        return summed(launch, device, out, parts)
+        return _summed(launch, problem, device, out, parts)
     finish = epilogue(problem, device, out, parts)
 
     def run(stream: int, first: int, second: int, *rest: int) -> None:
@@ -92,10 +91,10 @@ def parts_bytes(result: TensorDescriptor, parts: int) -> int:
     return parts * result.size * accumulator(result.dtype).itemsize
 
 
-def summed(launch: kernels.Launch, device: GPU, result: TensorDescriptor, parts: int) -> Runner:
+def _summed(launch: kernels.Launch, problem: Convolution, device: GPU, result: TensorDescriptor, parts: int) -> Runner:
     """Follow a launch that leaves `parts` partial results in the workspace with one that adds them, in order."""
     width = min(power_of_two(result.size), max(THREADS // power_of_two(ceil_div(parts, 16)), 32))
-    source = kernels.source(__file__, "sums.hip", FROM=accumulator(result.dtype), TO=result.dtype)
+    source = variant(problem, "epilogue.hip", WIDTH=16 // accumulator(result.dtype).itemsize)  # the commonest
     shape = {"parts": parts, "count": result.size, "width": width}
     add = kernels.bind(device, source, "conv_sums", ceil_div(result.size, width), THREADS, **shape)
 

@@ -60,11 +60,21 @@ class Reading(NamedTuple):
 
 def tilings(gemm: Gemm, device: GPU, has_cores: bool, may_split: bool = True) -> list[Tiling]:
     """One for each tile that suits the device, best first."""
-    point_words = 2 if gemm.masked else 1 + len(gemm.axes)
-    reading = Reading(gemm.itemsize, gemm.gathered, gemm.dense, point_words, gemm.shifted, gemm.form.packed)
-    tiles = TILES + (PACKED_TILES if reading.packed else UNPACKED_TILES)
-    blocks = _blocks(tiles, reading, device, has_cores)
+    tiles = TILES + (PACKED_TILES if gemm.form.packed else UNPACKED_TILES)
+    if not gemm.gathered_is_rows:  # for a contiguous result the widest tile is no faster, so it is not compiled
+        tiles = tuple(tile for tile in tiles if tile.dense < 256)
+    blocks = _blocks(tiles, _reading(gemm), device, has_cores)
     return sorted([_with_best_splits(gemm, block, device.multiprocessors, may_split) for block in blocks])
+
+
+def first_that_fits(tiles: tuple[Tile, ...], gemm: Gemm, device: GPU, has_cores: bool) -> Tiling:
+    block = _blocks(tiles, _reading(gemm), device, has_cores)[0]
+    return _with_best_splits(gemm, block, device.multiprocessors, may_split=True)
+
+
+def _reading(gemm: Gemm) -> Reading:
+    point_words = 2 if gemm.masked else 1 + len(gemm.axes)
+    return Reading(gemm.itemsize, gemm.gathered, gemm.dense, point_words, gemm.shifted, gemm.form.packed)
 
 
 def tile_count(gemm: Gemm, tile: Tile) -> int:

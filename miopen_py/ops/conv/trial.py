@@ -20,7 +20,7 @@ from ...runtime import GPU, kernels, memory
 from . import conv, conv_backward_data, conv_backward_weights
 from .problem import DATA, FORWARD, Convolution
 
-_has_passed: dict[tuple[GPU, kernels.Source], bool] = {}
+_has_passed: dict[tuple[GPU, kernels.Source, str], bool] = {}
 
 
 class Tiny(NamedTuple):
@@ -49,7 +49,7 @@ class FastKernel(Protocol):
 
 def require(kernel: FastKernel, like: Convolution, context: Context) -> None:
     """Decline unless the variant gets small integers exactly right."""
-    key = (context.device, kernel.source)
+    key = (context.device, kernel.source, like.direction)
     if key not in _has_passed:
         call, exact = _call(like, kernel.tiny()), like.activation.kind in ("identity", "relu")
         assert isinstance(call.problem, Convolution)
