@@ -6,6 +6,7 @@ from offline import problem_of, tensor
 import miopen_py as mi
 from miopen_py import DType
 from miopen_py.arrays.copy import converter, copier
+from miopen_py.checks import trespass
 from miopen_py.checks.on_device import comparer, filler
 from miopen_py.family import call_of
 from miopen_py.ops.activation import hip as activation
@@ -15,6 +16,7 @@ from miopen_py.ops.ctc import hip as ctc
 from miopen_py.ops.pool import hip as pool
 from miopen_py.ops.recurrent.calls import Network
 from miopen_py.ops.softmax import hip as softmax
+from miopen_py.runtime import kernels
 
 
 def half(*shape):
@@ -48,7 +50,9 @@ VECTOR, IMAGE, LAST = single(8), tensor(2, 8, 8, 8), tensor(1, 128, 8, 8, layout
 CALLS = [
     call_of(mi.activation, tensor(8), "gelu"),
     call_of(mi.batch_norm_training, IMAGE, VECTOR, VECTOR),
+    call_of(mi.batch_norm_training, half(2**16, 8), VECTOR, VECTOR),
     call_of(mi.batch_norm_backward, half(2, 8), half(2, 8), VECTOR, VECTOR, VECTOR),
+    call_of(mi.batch_norm_backward, half(2**16, 8), half(2**16, 8), VECTOR, VECTOR, VECTOR),
     # The implicit GEMM has its largest tile in each dtype and direction, and each way to read an operand.
     *(large(direction, "bfloat16") for direction in ("forward", "data", "weights")),
     large("forward", "float16", window=1),
@@ -67,6 +71,8 @@ CALLS = [
     call_of(mi.ctc_loss_backward, tensor(2), tensor(7, 2, 5), [[1, 1, 4], [2, 3, 0]], [7, 5], [3, 2]),
     call_of(mi.layer_norm, tensor(8, 1152), 1152, tensor(1152), tensor(1152)),
     call_of(mi.layer_norm_backward, half(8, 65536), half(8, 65536), 65536, half(65536)),
+    call_of(mi.group_norm, half(2, 8, 64), 2, activation="gelu"),
+    call_of(mi.group_norm_backward, half(2, 8, 64), half(2, 8, 64), 2, activation="silu"),
     call_of(mi.group_norm_backward, LAST, LAST, 32, tensor(128), tensor(128), activation="silu"),
     call_of(mi.max_pool_backward, tensor(2, 8, 4, 4, layout="NHWC"), tensor(2, 8, 9, 9, layout="NHWC"), 3, stride=2),
     call_of(mi.max_pool_backward, tensor(1, 1, 1, 1, 1), tensor(1, 1, 50, 50, 50), 49),
@@ -103,5 +109,6 @@ def bind_all(device):
     copier(device, tensor(2, 64, 32, 32), tensor(2, 64, 32, 32, layout="NHWC"))
     for dtype in ("bfloat16", "int32"):
         filler(device, tensor(1000, dtype=dtype), 0, 0, 1), comparer(device, tensor(1000, dtype=dtype))
+    kernels.bind(device, kernels.source(trespass.__file__, "compare.hip", T=DType.bfloat16), "inspect_bands", 1, 256)
     converter(device, DType.float64, DType.float8_e4m3fnuz, 1000)
     converter(device, DType.float8_e5m2fnuz, DType.bfloat16, 1000)
