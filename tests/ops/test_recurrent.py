@@ -1,3 +1,4 @@
+import code_object
 import control
 import numpy as np
 import offline
@@ -8,7 +9,11 @@ from support import TOLERANCES, assert_close, run, seeded
 
 import miopen_py as mi
 from miopen_py.engine import choose
+from miopen_py.family import Context
+from miopen_py.ops.recurrent import reserve, steps, trial
 from miopen_py.ops.recurrent.calls import Network
+from miopen_py.runtime import as_device
+from miopen_py.settings import Options
 
 CELLS = ["lstm", "gru", "tanh", "relu"]
 ALL_BUT_MIOPEN = pytest.mark.parametrize("backend", [pytest.param("hip", marks=pytest.mark.gpu), "reference"])
@@ -60,10 +65,94 @@ def test_each_dtype(backend, dtype):
 
 
 @pytest.mark.gpu
-@pytest.mark.once
-@pytest.mark.parametrize("network", [Network("gru", 2, 1, 3, 260), Network("lstm", 2, 19, 3, 72, directions=2)])
-def test_sums_longer_than_a_team_and_batches_larger_than_its_share(network):
+@pytest.mark.matrix
+@pytest.mark.parametrize(
+    "network",
+    [
+        Network("lstm", 2, 67, 8, 150, mi.DType.float16, lengths=(2, 1, 2) * 22 + (1,)),
+        Network("gru", 2, 35, 8, 72, mi.DType.float32, directions=2),
+        Network("tanh", 2, 3, 8, 270, mi.DType.bfloat16),
+    ],
+)
+def test_sums_longer_than_the_waves_hold_and_more_blocks_than_run_at_once(network):
     check(network, backend="hip", kernel="recurrent_step")
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("backward", [False, True])
+def test_a_step_that_fails_its_self_check_runs_without_the_matrix_cores(backward, cold, monkeypatch):
+    network, runner = Network("lstm", 3, 2, 8, 8, mi.DType.bfloat16, directions=2), steps.Steps.runner
+    if not steps.Steps(network.forward().problem, Context(as_device(), Options()), backward).has_cores:
+        pytest.skip("this GPU has no matrix cores")
+
+    def with_weights_shifted(self, cores):
+        run_steps, shift = runner(self, cores), 16 if cores and self.backward == backward else 0
+        return lambda stream, workspace, weight_hh, *rest: run_steps(stream, workspace, weight_hh - shift, *rest)
+
+    monkeypatch.setattr(steps.Steps, "runner", with_weights_shifted)
+    monkeypatch.setattr(trial, "_has_passed", {})
+    with pytest.warns(RuntimeWarning, match="failed its self-check") as warned:
+        check(network, backend="hip")
+    assert len(warned) == 1
+
+
+@pytest.mark.hiprtc
+@pytest.mark.parametrize(
+    ("arch", "dtype", "has_cores"),
+    [
+        *((arch, "float16", arch != "gfx1030") for arch in ("gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1201")),
+        ("gfx1100", "float32", False),
+        ("gfx1030", "float64", False),
+    ],
+)
+def test_the_largest_steps_use_the_matrix_cores_and_do_not_spill(arch, dtype, has_cores):
+    device, problem = offline.absent_gpu(arch), Network("lstm", 2, 256, 8, 1024, mi.DType(dtype)).backward().problem
+    both = [steps.Steps(problem, Context(device, Options()), backward) for backward in (False, True)]
+    for code in offline.compile_all(device, [step.variant(step.has_cores) for step in both]).values():
+        assert max(code_object.needs(code, ".private_segment_fixed_size")) == 0
+        assert any(name.startswith(("v_mfma", "v_wmma")) for name in code_object.mnemonics(code, arch)) == has_cores
+
+
+def lent_to(x, memory):
+    """`memory` is a list, which gets the reserve when that is first asked for."""
+
+    def address_for(nbytes):
+        memory[:] = memory or [mi.DeviceArray.empty((nbytes,), "int8")]
+        return memory[0].ptr
+
+    return reserve.lending(x.ptr, address_for)
+
+
+@pytest.mark.gpu
+@pytest.mark.once
+@pytest.mark.parametrize("cell", ["lstm", "gru", "relu"])
+def test_a_gradient_with_a_reserve_is_the_same_and_does_not_run_the_layers_again(cell):
+    network, memory = Network(cell, 4, 5, 5, 7, layers=3, directions=2, lengths=(2, 4, 1, 4, 3)), []
+    given, ops = each(mi.asarray, operands(network)), (network.forward(), network.backward())
+
+    def results(call):
+        arrays = {operand.name: given[operand.name] for operand in call.op.operands}
+        found = call.op.function(**arrays, **call.named_parameters, lengths=network.lengths, backend="hip")
+        return [result.numpy().tolist() for result in found]
+
+    without = list(map(results, ops))
+    with lent_to(given["dy"], memory):
+        assert results(ops[0]) == without[0] and not memory
+    with lent_to(given["x"], memory):
+        assert results(ops[0]) == without[0]
+        for unit in given["weights"]:  # only a forward pass reads the biases
+            unit[2].copy_from(np.full(unit[2].shape, np.nan, "float32"))
+        assert results(ops[1]) == results(ops[1]) == without[1]
+
+
+@pytest.mark.amd
+@pytest.mark.once
+def test_neither_miopen_nor_its_cross_check_takes_a_reserve(cold):
+    given, memory = each(mi.asarray, operands(Network("lstm", 3, 2, 8, 8))), []
+    arrays = given["x"], given["weights"], given["state"]
+    with lent_to(given["x"], memory):
+        run(mi.lstm, *arrays, backend="auto", ran_on="miopen")
+    assert not memory
 
 
 @pytest.mark.amd
@@ -136,6 +225,29 @@ def test_a_graph_keeps_the_lengths_that_it_captured():
         graph.launch()
         control.synchronize(stream)
     assert_close(out[0], expected(network, **given)[0][0])
+
+
+@pytest.mark.vgpu
+@pytest.mark.once
+@pytest.mark.parametrize("name", ["lengths", "targets", "input_lengths", "target_lengths"])
+def test_integers_on_the_gpu_are_refused_during_a_capture_and_do_not_spoil_it(name):
+    if name == "lengths":
+        op, arrays, integers = mi.lstm, each(mi.asarray, GIVEN), {"lengths": [2, 4, 1, 4, 3]}
+    else:
+        op, arrays = mi.ctc_loss, {"log_probs": mi.asarray(seeded((3, 1, 4), "float32"))}
+        integers = {"targets": [1, 2], "input_lengths": [3], "target_lengths": [2]}
+    on_gpu = integers | {name: mi.asarray(np.int32(integers[name]))}
+    with mi.options(backend="hip"), control.stream() as stream:
+        plan = mi.plan(op, **arrays, **on_gpu)
+        wanted, _ = op(**arrays, **on_gpu, stream=stream), plan(**arrays, **on_gpu, stream=stream)
+        with control.capture(stream) as graph:
+            for call in (op, plan):
+                with pytest.raises(mi.UnsupportedError, match=f"{name} is on the GPU.* a graph is being captured"):
+                    call(**arrays, **on_gpu, stream=stream)
+            found = op(**arrays, **integers, stream=stream)
+        graph.launch()
+        control.synchronize(stream)
+    assert found[0].numpy().tolist() == wanted[0].numpy().tolist()
 
 
 def test_networks_that_are_too_large_for_miopen_are_kept_from_it():

@@ -10,6 +10,7 @@ from miopen_py import TensorDescriptor
 from miopen_py.engine import candidates
 from miopen_py.family import Case, Context, call_of
 from miopen_py.ops.conv import trial
+from miopen_py.ops.recurrent import trial as recurrent_trial
 from miopen_py.runtime import amd, kernels, nvidia
 from miopen_py.settings import Options
 
@@ -35,6 +36,7 @@ def recording():
     with (
         mock.patch.object(kernels, "bind", lambda device, source, name, *_, **fields: bound.add((source, name))),
         mock.patch.object(trial, "require"),
+        mock.patch.object(recurrent_trial, "_passes"),
     ):
         yield bound
 

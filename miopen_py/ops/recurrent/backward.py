@@ -1,4 +1,4 @@
-"""The gradients of the recurrent layers. Each runs its layer again, so nothing has to be saved."""
+"""The gradients of the recurrent layers. Each runs its layers again, unless it is lent a reserve (reserve.py)."""
 
 from collections.abc import Sequence
 

@@ -4,20 +4,19 @@ import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from ...arrays.copy import copier
-from ...descriptors import TensorDescriptor
-from ...dtypes import accumulator
-from ...family import Context, lines, scratch
+from ...family import Context, scratch
 from ...layouts import ceil_div
 from ...runtime import GPU, kernels
 from ..reduce.passes import Method, Passes
 from ..reduce.problem import Run
+from . import trial
 from .problem import Recurrent
 from .products import Linear
+from .steps import Steps
 
-THREADS, BACKWARD_SPAN = 256, 4  # as in steps.hip
-# A team's sequences and threads. Sequences share the loads of the weights, and threads shorten the wait for them.
-FOR_MANY, FOR_FEW, MIN_BATCH_TO_SHARE = (8, 16), (1, 32), 4
+THREADS = 256  # as in mask.hip
+
+Addresses = Sequence[int]
 
 
 class Launch(NamedTuple):
@@ -28,33 +27,28 @@ class Launch(NamedTuple):
     lengths: int  # their address, or 0
 
 
-def _sizes(problem: Recurrent) -> dict[str, int]:
-    step_rows, sequence_rows = (1, problem.steps) if problem.batch_first else (problem.batch, 1)
-    return {"steps": problem.steps, "batch": problem.batch, "step_rows": step_rows, "sequence_rows": sequence_rows}
+class Kept(NamedTuple):
+    """What a layer's gradient needs of its forward pass, for every step: addresses, or offsets."""
+
+    h: int  # from before the step
+    saved: int  # see cells.h
+
+    @staticmethod
+    def reserved(problem: Recurrent, layout: scratch.Layout) -> "Kept":
+        return Kept(layout.reserve(problem.y_bytes), layout.reserve(problem.saved_bytes))
+
+    def within(self, address: int) -> "Kept":
+        return Kept(address + self.h, address + self.saved)
+
+
+NOTHING_KEPT = Kept(0, 0)
 
 
 def masker(problem: Recurrent, device: GPU, width: int) -> kernels.Launch:
     """`mask(stream, sequences, lengths, out)`"""
     variant = kernels.source(__file__, "mask.hip", T=problem.dtype)
     blocks = ceil_div(problem.steps * problem.batch * width, THREADS)
-    return kernels.bind(device, variant, "recurrent_mask", blocks, THREADS, width=width, **_sizes(problem))
-
-
-def _stepper(problem: Recurrent, device: GPU, backward: bool) -> kernels.Launch:
-    rows, team = FOR_MANY if problem.batch >= MIN_BATCH_TO_SHARE else FOR_FEW
-    kinds = {"T": problem.dtype, "CELL": problem.cell.upper(), "BACKWARD": backward}
-    sharing = {"WIDTH": lines.pack_width(problem.hidden, problem.dtype), "ROWS": rows, "TEAM": team}
-    spans = ceil_div(problem.hidden, BACKWARD_SPAN if backward else 1)
-    return kernels.bind(
-        device,
-        kernels.source(__file__, "steps.hip", **kinds, **sharing),
-        "recurrent_step_backward" if backward else "recurrent_step",
-        ceil_div(problem.directions * ceil_div(problem.batch, rows) * spans * team, THREADS),
-        THREADS,
-        hidden=problem.hidden,
-        directions=problem.directions,
-        **_sizes(problem),
-    )
+    return kernels.bind(device, variant, "recurrent_mask", blocks, THREADS, width=width, **problem.row_sizes)
 
 
 class Forward:
@@ -62,16 +56,14 @@ class Forward:
 
     def __init__(self, problem: Recurrent, layer: int, context: Context, layout: scratch.Layout) -> None:
         self.problem, self.device = problem, context.device
-        size, wide = problem.dtype.itemsize, accumulator(problem.dtype).itemsize
+        size, self.steps = problem.dtype.itemsize, Steps(problem, context, backward=False)
         self.rows, self.values = problem.steps * problem.batch, problem.directions * problem.hidden
         self.linear = Linear(self.rows, problem.width_of(layer), problem.gates * self.values, problem.dtype, context)
         self._projection = self.linear.forward()
         self.weight_bytes = [math.prod(shape) * size for shape in problem.weight_shapes(layer)]  # of one direction
         self._joined_at = [layout.reserve(2 * nbytes) for nbytes in self.weight_bytes if problem.directions == 2]
-        self.gates_at = layout.reserve(self.rows * problem.gates * self.values * size)
-        self._turns_at = [layout.reserve(problem.batch * self.values * size) for _ in range(2)]
-        self._memories_at = layout.reserve(problem.batch * self.values * wide)
-        self._product_at = layout.reserve(self._projection.workspace_bytes)
+        self.gates_at = layout.reserve(problem.gate_bytes)
+        self._room_at = layout.reserve(max(self._projection.workspace_bytes, self.steps.workspace_bytes))
 
     def joined(self, launch: Launch, weights: Sequence[Sequence[int]]) -> list[int]:
         """The four addresses of the layer's weights, each with its directions end to end."""
@@ -82,83 +74,71 @@ class Forward:
         return [*(joined or weights[0]), 0, 0][:4]
 
     def runner(self) -> Callable[..., None]:
-        """`run(launch, x, joined weights, first state, last state, y, every_h, every_saved)`. Only x is never 0."""
-        project, step = self._projection.runner(), _stepper(self.problem, self.device, backward=False)
-        last_step, has_c = self.problem.steps - 1, self.problem.cell == "lstm"
+        """`run(launch, x, joined weights, first state, last state, y, kept)`. Only x is never 0."""
+        project, run_steps = self._projection.runner(), trial.checked_runner(self.steps, self.steps)
 
-        def run(launch: Launch, x: int, weights: list[int], first: list[int], last: list[int], *kept: int) -> None:
-            stream, workspace, lengths = launch
-            gates, memories, h = workspace + self.gates_at, workspace + self._memories_at, first[0]
-            project(stream, x, weights[0], gates, workspace + self._product_at)
-            fixed, turns = (stream, gates, *weights[1:], lengths), [workspace + offset for offset in self._turns_at]
-            for index in range(last_step):
-                step(*fixed, h, first[-1], memories, turns[index % 2], 0, *kept, index)
-                h = turns[index % 2]
-            last_h, last_c = last[0] or turns[last_step % 2], last[1] if has_c else 0
-            step(*fixed, h, first[-1], memories, last_h, last_c, *kept, last_step)
+        def run(
+            launch: Launch, x: int, weights: Addresses, first: Addresses, last: Addresses, y: int, kept: Kept
+        ) -> None:
+            (stream, workspace, lengths), (weight_ih, weight_hh, *biases) = launch, weights
+            gates, room = workspace + self.gates_at, workspace + self._room_at
+            project(stream, x, weight_ih, gates, room)
+            states = first[0], first[-1], last[0], last[-1]
+            run_steps(stream, room, weight_hh, lengths, gates, *biases, *states, y, *kept)
 
         return run
 
 
 class Backward:
-    """It runs the layer forward once more, to keep what each step's gradient needs for one layer at a time."""
+    """The gradients of the same layers."""
 
     def __init__(self, forward: Forward, context: Context, layout: scratch.Layout) -> None:
         self._forward, problem, rows, values = forward, forward.problem, forward.rows, forward.values
         dtype, gates = problem.dtype, problem.gates * values
-        size, wide = dtype.itemsize, accumulator(dtype).itemsize
+        self._steps = Steps(problem, context, backward=True)
         recurrence = Linear(rows, values, gates, dtype, context, problem.directions)
         self._products = forward.linear.data_gradient(), forward.linear.weight_gradient(), recurrence.weight_gradient()
         self._sums = Passes([Run(rows, True, 0), Run(gates, False, 0)], Method("SUM"), dtype, dtype, context.device)
-        self._every_h_at = layout.reserve(rows * values * size)
-        self._saved_at = layout.reserve(rows * values * (5 if problem.gates > 1 else 1) * wide)
-        self._by_h_at = layout.reserve(rows * gates * size) if problem.cell == "gru" else forward.gates_at
-        self._carried_at = layout.reserve(2 * problem.batch * values * wide)
+        self._by_h_at = layout.reserve(problem.gate_bytes) if problem.cell == "gru" else forward.gates_at
         self._matrix_at = layout.reserve(problem.directions * max(forward.weight_bytes))
-        self._product_at = layout.reserve(max(part.workspace_bytes for part in (*self._products, self._sums)))
+        self._room_at = layout.reserve(max(part.workspace_bytes for part in (*self._products, self._sums, self._steps)))
 
     def runner(self) -> Callable[..., None]:
-        """`run(launch, dy, x, joined weights, first state, the last's gradient, dx, dweights, the first's gradient)`"""
+        """`run(launch, dy, x, joined weights, kept, the last state's gradient, dx, dweights, the first's gradient)`"""
         forward, problem, device = self._forward, self._forward.problem, self._forward.device
-        run_forward, step = forward.runner(), _stepper(problem, device, backward=True)
-        of_data, of_weight_ih, of_weight_hh = (product.runner() for product in self._products)
-        add = self._sums.runner()
-        shape, (rows, hidden) = (problem.directions, *problem.weight_shapes(0)[1]), problem.weight_shapes(0)[1]
-        transposed = TensorDescriptor(shape, problem.dtype, (rows * hidden, 1, rows))
-        transpose = copier(device, TensorDescriptor(shape, problem.dtype), transposed)
+        run_steps, add = trial.checked_runner(self._steps, forward.steps), self._sums.runner()
+        of_data, *of_weights = (product.runner() for product in self._products)
+
+        def of_bias(stream: int, by_gates: int, result: int, room: int) -> None:
+            add(stream, by_gates, result, 0, room)
+
+        of_weights += [of_bias, of_bias]
 
         def run(
             launch: Launch,
             dy: int,
             x: int,
-            weights: list[int],
-            first: list[int],
-            last_gradient: list[int],
+            weights: Addresses,
+            kept: Kept,
+            last_gradient: Addresses,
             dx: int,
             dweights: int,
-            first_gradient: list[int],
+            first_gradient: Addresses,
         ) -> None:
             stream, workspace, lengths = launch
-            offsets = forward.gates_at, self._by_h_at, self._every_h_at, self._saved_at, self._matrix_at
-            by_x, by_h, every_h, saved, matrix = (workspace + offset for offset in offsets)
-            carried, room = workspace + self._carried_at, workspace + self._product_at
-            run_forward(launch, x, weights, first, [0, 0], 0, every_h, saved)
-            transpose(stream, weights[1], matrix)
-            inputs = stream, dy, matrix, lengths, saved, last_gradient[0], last_gradient[-1]
-            for index in reversed(range(-1, problem.steps)):
-                step(*inputs, carried, by_x, by_h, first_gradient[0], first_gradient[-1], index)
+            offsets = forward.gates_at, self._by_h_at, self._matrix_at, self._room_at
+            by_x, by_h, matrix, room = (workspace + offset for offset in offsets)
+            inputs = lengths, dy, kept.saved, last_gradient[0], last_gradient[-1]
+            run_steps(stream, room, weights[1], *inputs, by_x, by_h, first_gradient[0], first_gradient[-1])
             of_data(stream, by_x, weights[0], dx, room)
-            parts = (
-                (of_weight_ih, by_x, x, matrix),
-                (of_weight_hh, by_h, every_h, matrix),
-                (add, by_x, matrix, 0),
-                (add, by_h, matrix, 0),
-            )
-            for (make, *addresses), nbytes in zip(parts, forward.weight_bytes, strict=False):
-                make(stream, *addresses, room)
-                for direction in range(problem.directions):
+            factors = [(by_x, x), (by_h, kept.h), (by_x,), (by_h,)]
+            for index, nbytes in enumerate(forward.weight_bytes):
+                if index < 3 or by_h != by_x:  # or else the two biases have one gradient
+                    made = dweights if problem.directions == 1 and dweights % kernels.ALIGNMENT == 0 else matrix
+                    of_weights[index](stream, *factors[index], made, room)
+                for direction in range(0 if made == dweights else problem.directions):
                     target = dweights + direction * sum(forward.weight_bytes)
-                    device.call("MemcpyDtoDAsync", target, matrix + direction * nbytes, nbytes, stream)
+                    device.call("MemcpyDtoDAsync", target, made + direction * nbytes, nbytes, stream)
                 dweights += nbytes
 
         return run

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from ...descriptors.base import one_of
 from ...descriptors.tensor import TensorDescriptor, packed
-from ...dtypes import FLOATS
+from ...dtypes import FLOATS, accumulator
 from ...errors import ShapeError
 from ...family import Problem, flag, require_dtype, require_lengths, require_like
 from ...layouts import INT_MAX, Ints
@@ -47,6 +47,26 @@ class Recurrent(Problem):
     @property
     def states(self) -> int:
         return 2 if self.cell == "lstm" else 1
+
+    @property
+    def y_bytes(self) -> int:
+        return self.steps * self.batch * self.directions * self.hidden * self.dtype.itemsize
+
+    @property
+    def gate_bytes(self) -> int:
+        """Of a layer's gates at all the steps."""
+        return self.gates * self.y_bytes
+
+    @property
+    def saved_bytes(self) -> int:
+        """Of what a layer's cells keep for their gradient; see cells.h."""
+        return (5 if self.gates > 1 else 1) * self.y_bytes // self.dtype.itemsize * accumulator(self.dtype).itemsize
+
+    @property
+    def row_sizes(self) -> dict[str, int]:
+        """How the rows of x and y lie, as the kernels' structs have it."""
+        step_rows, sequence_rows = (1, self.steps) if self.batch_first else (self.batch, 1)
+        return {"steps": self.steps, "batch": self.batch, "step_rows": step_rows, "sequence_rows": sequence_rows}
 
     def width_of(self, layer: int) -> int:
         """Of its input."""
@@ -91,6 +111,13 @@ class Recurrent(Problem):
         return {"weights": (-bound, bound), "dy": (-1 / 64, 1 / 32), "dstate": (-1 / 64, 1 / 32)}.get(
             operand, (-0.5, 1)
         )
+
+    @property
+    def amplified(self) -> tuple[int, ...]:
+        """A large x would only saturate the gates. An LSTM's cell state passes through them."""
+        if self.backward or self.cell == "relu":
+            return (0,)
+        return (len(self.inputs) - 1,) if self.cell == "lstm" else ()
 
     def magnitude(self, *largest: float) -> float:
         return largest[0] if self.backward else 0.0

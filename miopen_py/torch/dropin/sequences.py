@@ -8,15 +8,16 @@ import torch
 
 from ...errors import UnsupportedError
 from ...ops.ctc import ctc_loss
-from ...ops.recurrent import gru, lstm, rnn
+from ...ops.recurrent import gru, gru_backward, lstm, lstm_backward, rnn, rnn_backward
 from ..losses import run_ctc_loss
 from ..recurrent import run_layers
 from .dispatcher import Override
 from .recording import Recorded
+from .reserve import Reserving
 
 REDUCTIONS = ("none", "mean", "sum")  # by PyTorch's numbers for them
 
-_loss = Recorded(ctc_loss)
+_loss, _rnn = Recorded(ctc_loss), Reserving(rnn, rnn_backward)
 
 
 def _packed(op: Callable[..., Any], x: Any, batch_sizes: Any, state: Any, weights: Any, *rest: Any) -> tuple[Any, ...]:
@@ -27,7 +28,7 @@ def _packed(op: Callable[..., Any], x: Any, batch_sizes: Any, state: Any, weight
     if not x.is_cuda and torch.is_autocast_enabled("cpu"):
         raise UnsupportedError("the CPU's autocast casts each product of a recurrent layer by itself")
     rate = dropout if training else 0.0
-    return run_layers(op, x, batch_sizes, state, weights, layers, rate, bidirectional=bidirectional)
+    return run_layers(partial(op, training), x, batch_sizes, state, weights, layers, rate, bidirectional=bidirectional)
 
 
 def _padded(op: Callable[..., Any], x: Any, *rest: Any) -> tuple[Any, ...]:
@@ -57,10 +58,10 @@ def _ctc_loss(
 
 
 OVERRIDES = [
-    *_recurrent("lstm", "lstm", Recorded(lstm)),
-    *_recurrent("gru", "gru", Recorded(gru)),
-    *_recurrent("rnn", "rnn_tanh", partial(Recorded(rnn), nonlinearity="tanh")),
-    *_recurrent("rnn", "rnn_relu", partial(Recorded(rnn), nonlinearity="relu")),
+    *_recurrent("lstm", "lstm", Reserving(lstm, lstm_backward)),
+    *_recurrent("gru", "gru", Reserving(gru, gru_backward)),
+    *_recurrent("rnn", "rnn_tanh", partial(_rnn, nonlinearity="tanh")),
+    *_recurrent("rnn", "rnn_relu", partial(_rnn, nonlinearity="relu")),
     Override("ctc_loss", "ctc_loss.IntList", _ctc_loss, "composite"),
     Override("ctc_loss", "ctc_loss.Tensor", _ctc_loss, "composite"),
 ]
