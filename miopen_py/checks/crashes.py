@@ -55,7 +55,7 @@ def watch(call: Call, context: Context, stage: Stage, kernel: str = "") -> Itera
         "op": call.op.name,
         "kernel": kernel,
         "stage": stage,
-        "problem": _described(call),
+        "problem": call.text[:MAX_PROBLEM_LENGTH],
         "error": "",
     }
     thread = threading.get_ident()
@@ -73,12 +73,6 @@ def watch(call: Call, context: Context, stage: Stage, kernel: str = "") -> Itera
         except BaseException:  # Ctrl-C came just now
             notes.OWN.set(thread, None)
             raise
-
-
-def _described(call: Call) -> str:
-    words = [f"{name}={t.dtype}{list(t.shape)}" for name, t in zip(call.names, call.tensors, strict=True) if t]
-    words += [f"{name}={value!r}" for name, value in call.named_parameters.items()]
-    return f"{call.op.name}({printable(', '.join(words), MAX_PROBLEM_LENGTH)})"
 
 
 def _lasting_error(context: Context) -> str:

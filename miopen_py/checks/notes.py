@@ -21,6 +21,7 @@ from .. import system
 from ..runtime import files
 from ..runtime.records import DAMAGE
 
+VARIABLE = "MIOPEN_PY_CRASH_FOLDER"
 HEADER = {"format": "miopen_py crash", "version": 1}
 RESERVED_BYTES = 4096  # written at the start, so that a disk which fills up later still takes the notes
 MAX_BYTES = 1 << 20
@@ -28,15 +29,19 @@ MAX_BYTES = 1 << 20
 Note = Mapping[str, Any]
 
 
-@functools.lru_cache(maxsize=16)
-def folders(cache: Path) -> tuple[Path, ...]:
+def folders() -> tuple[Path, ...]:
     """The usual folder, and the one for when that cannot be written."""
-    usual = cache / "crashes"
+    chosen = os.environ.get(VARIABLE)
+    return _with_fallback(files.path_of(chosen) if chosen else files.path_of(files.cache_folder(), "crashes"))
+
+
+@functools.lru_cache(maxsize=16)
+def _with_fallback(usual: Path) -> tuple[Path, ...]:
     try:
         temporary = Path(tempfile.gettempdir())
     except OSError:
         return (usual,)
-    return usual, temporary / f"miopen_py-crashes-{zlib.crc32(os.fsencode(f'{system.user_id()} {cache}')):08x}"
+    return usual, temporary / f"miopen_py-crashes-{zlib.crc32(os.fsencode(f'{system.user_id()} {usual}')):08x}"
 
 
 class OwnFile:
@@ -51,7 +56,7 @@ class OwnFile:
         self.name = _new_name()
         self._lock = threading.RLock()
         self._notes: dict[int, bytes] = {}  # by thread
-        self._cache: Path | None = None
+        self._folders: tuple[Path, ...] = ()  # those that were tried for the file
         self._file: BinaryIO | None = None
         self._size = RESERVED_BYTES
         self._has_ended = False
@@ -70,8 +75,8 @@ class OwnFile:
                 self._notes.pop(thread, None)
             if self._has_ended:
                 return
-            if note and (self._cache != (cache := files.cache_folder()) or self._was_removed()):
-                self._move(cache)
+            if note and (self._folders != folders() or self._was_removed()):
+                self._move()
             if self._file:
                 content = _HEADER_LINE + b"".join(self._notes.values()) if self._notes else b""
                 self._size = max(self._size, len(content))
@@ -85,12 +90,12 @@ class OwnFile:
         except OSError:
             return True
 
-    def _move(self, cache: Path) -> None:
+    def _move(self) -> None:
         self._remove()
-        self._file, self._cache = _create(cache, self.name, b" " * RESERVED_BYTES), cache
+        self._file, self._folders = _create(self.name, b" " * RESERVED_BYTES), folders()
 
     def _remove(self) -> None:
-        file, self._file, self._cache = self._file, None, None
+        file, self._file, self._folders = self._file, None, ()
         if file:
             with contextlib.suppress(OSError), file:  # blank first, since Windows must unlock it to remove it
                 file.truncate(0)
@@ -116,9 +121,9 @@ _HEADER_LINE = _line(HEADER)
 OWN = OwnFile()
 
 
-def _create(cache: Path, name: str, content: bytes) -> BinaryIO | None:
+def _create(name: str, content: bytes) -> BinaryIO | None:
     """A new, locked file in the first folder that takes it."""
-    for folder in folders(cache):
+    for folder in folders():
         with contextlib.suppress(OSError), contextlib.ExitStack() as undo:
             files.make_folder(folder)
             undo.callback((folder / name).unlink)
@@ -127,29 +132,27 @@ def _create(cache: Path, name: str, content: bytes) -> BinaryIO | None:
             if file.write(content) == len(content):
                 undo.pop_all()
                 return file
-    places = " or ".join(map(str, folders(cache)))
-    files.warn_once(
-        f"no file can be kept in {places}, so a crash in MIOpen would be forgotten; MIOPEN_PY_CACHE_DIR moves it"
-    )
+    places = " or ".join(map(str, folders()))
+    files.warn_once(f"no file can be kept in {places}, so a crash in MIOpen would be forgotten; {VARIABLE} moves it")
     return None
 
 
 def leave(note: Note) -> None:
     """Save a note as if its process had died."""
-    if file := _create(files.cache_folder(), _new_name(), _HEADER_LINE + _line(note)):
+    if file := _create(_new_name(), _HEADER_LINE + _line(note)):
         file.close()
 
 
 def remove(name: str) -> None:
     """Remove the file of a process that we have stopped ourselves."""
-    for folder in folders(files.cache_folder()):
+    for folder in folders():
         with contextlib.suppress(OSError):
             (folder / name).unlink()
 
 
 def left_behind() -> Iterator[tuple[Path, list[Any]]]:
     """Each file whose process is gone, and its notes. Blank files are removed."""
-    usual, *others = folders(files.cache_folder())
+    usual, *others = folders()
     for folder in (usual, *others):
         try:
             names = sorted(os.listdir(folder))

@@ -70,15 +70,13 @@ def library(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch, cold):
-    """This test's own folder of notes. Compiled kernels are shared with the other tests."""
-    kernels = Path(os.environ["MIOPEN_PY_CACHE_DIR"], "kernels")
-    for made in (kernels, tmp_path / "cache/crashes", tmp_path / "temporary"):
-        made.mkdir(parents=True, exist_ok=True)
-    (tmp_path / "cache/kernels").symlink_to(kernels)
-    monkeypatch.setenv("MIOPEN_PY_CACHE_DIR", str(tmp_path / "cache"))
+    """This test's own folder of notes."""
+    for name in ("crashes", "temporary"):
+        (tmp_path / name).mkdir()
+    monkeypatch.setenv("MIOPEN_PY_CRASH_FOLDER", str(tmp_path / "crashes"))
     monkeypatch.setenv("TMPDIR", str(tmp_path / "temporary"))
     monkeypatch.setattr(tempfile, "tempdir", None)
-    return tmp_path / "cache/crashes"
+    return tmp_path / "crashes"
 
 
 @pytest.fixture
@@ -140,7 +138,7 @@ def test_the_next_process_is_right_on_any_shape_and_says_what_happened(stage, ho
         assert seen["backend"] == "hip" and f"crashed or was killed while MIOpen was {stage}" in seen["reason"]
     (warning,) = same["warnings"]
     assert ("MIOpen's conv2d" if stage == "listing" else SOLVER) + " is left out" in warning
-    assert "x=float32[2, 4, 8, 8]" in warning and warning.endswith(f"to undo this, delete {note}")
+    assert "conv2d x=float32(2, 4, 8, 8)" in warning and warning.endswith(f"to undo this, delete {note}")
     assert (other["warnings"], softmax["warnings"], softmax["backend"]) == ([], [], "miopen")
     assert list(folder.iterdir()) == [note]
 
@@ -178,12 +176,14 @@ def test_a_gpu_fault_is_a_ban_though_the_process_lives_on(start, library):
     assert banned() == [("conv2d", SOLVER, "running")]
 
 
-def test_it_holds_where_the_cache_folder_cannot_be_written(start, folder, tmp_path):
-    folder.rmdir()
-    folder.touch()  # which stops root too
+def test_it_holds_where_the_cache_folder_cannot_be_written(start, tmp_path, monkeypatch):
+    (tmp_path / "file").touch()  # no folder can be made in it, even by root
+    monkeypatch.setenv("MIOPEN_PY_CACHE_DIR", str(tmp_path / "file/cache"))
+    monkeypatch.delenv("MIOPEN_PY_CRASH_FOLDER")
     die(start(CONVOLVE, FUNCTIONS["running"], "segfault"), "segfault")
     (seen,) = reports(start(CONVOLVE, FUNCTIONS["running"], "segfault"))
-    assert seen["backend"] == "hip" and f"delete {tmp_path / 'temporary'}" in seen["warnings"][0]
+    assert seen["backend"] == "hip" and f"delete {tmp_path / 'temporary'}" in " ".join(seen["warnings"])
+    assert_close(np.float32(seen["y"]), F.conv2d(wide(X), wide(WEIGHT)))
     (private,) = (tmp_path / "temporary").glob("miopen_py-*")
     assert private.stat().st_mode & 0o777 == 0o700
 
@@ -316,9 +316,9 @@ def test_notes_go_on_after_their_folder_is_deleted(folder):
         assert if_it_died_now(folder) == ["second"]
 
 
-def test_with_nowhere_to_write_the_work_goes_on_after_a_warning(folder, tmp_path):
+def test_with_nowhere_to_write_the_work_goes_on_after_a_warning(folder):
     folder.rmdir()
-    for place in notes.folders(tmp_path / "cache"):
+    for place in notes.folders():
         place.touch()
     with pytest.warns(RuntimeWarning, match="a crash in MIOpen would be forgotten"):
         assert mi.plan(mi.softmax, X).backend == "miopen"

@@ -11,6 +11,7 @@ import support
 from reading import FAULTS, LOGGED, cli, info, objects, workload
 
 import miopen_py as mi
+from miopen_py.checks import crashes
 
 pytestmark = pytest.mark.once
 
@@ -130,7 +131,8 @@ def test_all_shows_each_solver_side_by_side():
 
 
 @pytest.mark.amd
-def test_a_crash_or_a_wrong_result_costs_one_problem():
+def test_a_crash_or_a_wrong_result_costs_one_problem(tmp_path, monkeypatch):
+    monkeypatch.setenv("MIOPEN_PY_CRASH_FOLDER", str(tmp_path))
     done = cli("run --backend all --verify --json", f"{CONV} -n 3\n{SOFTMAX}\n{CONV}\n", FAULTS)
     crashed, wrong, right = objects(done)
     assert done.returncode == 1 and "SIGABRT" in crashed["error"]
@@ -141,6 +143,7 @@ def test_a_crash_or_a_wrong_result_costs_one_problem():
         "reference": True,
     }
     assert right["verified"] is True
+    assert [(ban.op, ban.stage) for ban in crashes.bans()] == [("conv", "listing")]
 
 
 @pytest.mark.vgpu
@@ -160,6 +163,7 @@ def test_a_named_solver_runs_beside_our_choice():
 
 HANGS = """
 import time
+from miopen_py.checks import crashes
 from miopen_py.debug import replay
 def runs(job, real=replay.runs, **keywords):
     if job.workload.tensors["x"].shape[0] == 5:
@@ -179,6 +183,7 @@ def test_a_hang_costs_one_problem():
 # Spoils our softmax kernel's result where the input holds a 7, which seeded data never does.
 WRONG_AT_SEVEN = """
 import numpy as np
+from miopen_py.checks import crashes
 from miopen_py.ops.softmax import hip
 
 def routes(problem, context, real=hip.routes):
@@ -214,6 +219,7 @@ def test_saved_inputs_show_a_fault_that_seeded_data_does_not(tmp_path):
 
 
 SPY = """
+from miopen_py.checks import crashes
 from miopen_py.debug import replay
 def moved(arrays, device, real=replay._moved):
     print("sums", *(array.sum(dtype="float64") for array in arrays[:2]))

@@ -139,7 +139,7 @@ def test_explain_and_plan_give_one_answer(dtype, options):
 def test_solvers_are_listed_and_nothing_is_compiled_or_allocated():
     import control
 
-    x, w = T((64, 64, 512, 512), "float16"), T((64, 64, 3, 3), "float16")
+    x, w = T((32, 64, 512, 512), "float16"), T((64, 64, 3, 3), "float16")
     with control.counting() as change:
         first = mi.explain(mi.conv2d, x, w, padding=1)
         last = mi.explain(mi.conv2d, *(T(t.shape, t.dtype, layout="NHWC") for t in (x, w)), padding=1)

@@ -183,6 +183,7 @@ def test_a_child_of_fork_gets_a_clear_error_and_harms_nothing():
 def test_ctrl_c_at_any_moment_leaves_the_library_working():
     code = """
         import os, signal, control, numpy as np, miopen_py as mi
+        from concurrent.futures import ThreadPoolExecutor
         from miopen_py.engine import cache
         from samples import expected, sample
 
@@ -192,7 +193,7 @@ def test_ctrl_c_at_any_moment_leaves_the_library_working():
             return [op(**arrays, backend=backend, stream=s) for backend in ("miopen", "hip") for s in (None, stream)]
 
         signal.signal(signal.SIGALRM, signal.default_int_handler)
-        with control.stream() as stream:
+        with control.stream() as stream, ThreadPoolExecutor(1) as other_thread:
             work(stream)
             stderr = os.fstat(2).st_ino
             for turn in range(1, 100):
@@ -202,7 +203,7 @@ def test_ctrl_c_at_any_moment_leaves_the_library_working():
                         work(stream)
                 except KeyboardInterrupt:
                     signal.setitimer(signal.ITIMER_REAL, 0)
-                for y in work(stream):
+                for y in other_thread.submit(work, stream).result(60):  # so no lock was left held
                     np.testing.assert_allclose(y.numpy(), expected("softmax")[0], 1e-4)
             assert os.fstat(2).st_ino == stderr
     """

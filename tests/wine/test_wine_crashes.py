@@ -41,12 +41,10 @@ SEGFAULT = "mi.raw.ffi.cast('int *', 8)[0]"
 
 @pytest.fixture(autouse=True)
 def folder(windows, tmp_path):
-    """This test's own folder of notes. Compiled kernels are shared with the other tests."""
-    for name in ("cache", "temporary", "../kernels"):
-        (tmp_path / name).mkdir(exist_ok=True)
-    (tmp_path / "cache/kernels").symlink_to(tmp_path.parent / "kernels")
-    windows.variables["MIOPEN_PY_CACHE_DIR"] = windows.path(tmp_path / "cache")
-    return tmp_path / "cache/crashes"
+    """This test's own folder of notes."""
+    (tmp_path / "temporary").mkdir()
+    windows.variables["MIOPEN_PY_CRASH_FOLDER"] = windows.path(tmp_path / "crashes")
+    return tmp_path / "crashes"
 
 
 def outcome(windows, misbehaviour="None"):
