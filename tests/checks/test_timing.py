@@ -14,8 +14,10 @@ import miopen_py as mi
 import miopen_py.torch as mt
 from miopen_py.checks import race, verdicts
 from miopen_py.engine import cache, lengths, tuning
+from miopen_py.family import call_of
 from miopen_py.ops.conv import find
 from miopen_py.runtime import files
+from miopen_py.settings import Options
 
 pytestmark = [pytest.mark.vgpu, pytest.mark.usefixtures("cold")]
 
@@ -79,14 +81,17 @@ def test_a_routes_time_includes_our_launches_around_it():
     assert plan.backend == "hip" and f"{GEMM} 1.5 ms" in plan.reason
 
 
-def test_a_named_backend_and_the_tuning_file_come_first():
-    with control.clock(ours=2, miopen=1):
-        assert conv_plan(tune=True).backend == "miopen"
+def tune_to_miopen():
+    problem = call_of(mi.conv2d, *map(mi.TensorDescriptor.from_array, (X, W))).problem
+    tuning.store(tuning.key(problem, GPU, Options("auto")), tuning.Entry("miopen", GEMM, 1.0))
     cache.forget()
+
+
+def test_a_named_backend_and_the_tuning_file_come_first():
     with control.clock(ours=1, miopen=2):
-        assert "tuning file" in conv_plan().reason
-        tuning.path().unlink(), cache.forget()
         assert (conv_plan().backend, conv_plan(backend="miopen").backend) == ("hip", "miopen")
+        tune_to_miopen()
+        assert conv_plan().kernel == GEMM and "tuning file" in conv_plan().reason
 
 
 @pytest.mark.parametrize("options", [{"deterministic": True}, {"cross_check": False}])
@@ -128,12 +133,8 @@ def test_a_hopeless_first_run_is_not_repeated(monkeypatch, ms, runs):
 def test_a_hopeless_solver_is_checked_in_full_before_the_tuning_file_can_run_it(monkeypatch):
     with control.clock(ours=1, miopen=1e6):
         assert conv_plan().backend == "hip"
-    count, problem = (
-        runs_of_miopen(monkeypatch),
-        mi.family.call_of(mi.conv2d, *map(mi.TensorDescriptor.from_array, (X, W))).problem,
-    )
-    tuning.store(tuning.key(problem, GPU, mi.settings.Options("auto")), tuning.Entry("miopen", GEMM, 1.0))
-    cache.forget()
+    count = runs_of_miopen(monkeypatch)
+    tune_to_miopen()
     assert conv_plan().kernel == GEMM and count() == 2
 
 
@@ -202,7 +203,8 @@ def test_a_tuning_file_past_the_limit_is_refused_at_once():
     os.truncate(path, 2 << 30)
     files.warn_once.cache_clear()
     with pytest.warns(RuntimeWarning, match="larger than the limit of 64 MB"):
-        assert conv_plan(tune=True).backend == "miopen"
+        assert mi.plan(mi.conv2d, X, W).backend == "miopen"
+        tune_to_miopen()
     assert path.stat().st_size == 2 << 30
 
 
