@@ -97,15 +97,26 @@ def test_backends_agree_with_pytorch(case):
     check(unchecked, problem, data)
 
 
-@pytest.mark.amd
-def test_what_auto_gives_miopen_is_right_by_the_rules_alone(case):
+def case_for_miopen(case):
+    """A random problem that "auto" gives to MIOpen, its kind of data, and its plan with no cross-check."""
     for attempt in range(1, MAX_ATTEMPTS):
         problem, data = draw_case(case, FAMILIES_OF_MIOPEN, attempt)
         if mi.explain(problem.op, **described(problem)).backend == "miopen":
             plan = plan_of(problem, cross_check=False)
             if not plan.reason.startswith("MIOpen declined it"):  # which it can tell only when it runs
-                break
-    else:
-        pytest.fail("MIOpen gets no problem of this family")
-    assert plan.backend == "miopen", plan.reason
+                assert plan.backend == "miopen", plan.reason
+                return problem, data, plan
+    pytest.fail("MIOpen gets no problem of this family")
+
+
+@pytest.mark.amd
+def test_what_auto_gives_miopen_is_right_by_the_rules_alone(case):
+    problem, data, plan = case_for_miopen(case)
     check(plan, problem, data)
+
+
+@pytest.mark.vgpu
+def test_the_cross_check_raises_no_false_alarm(case):
+    problem, _, unchecked = case_for_miopen(case)
+    checked = plan_of(problem)
+    assert checked.kernel == unchecked.kernel and " took " in checked.reason
