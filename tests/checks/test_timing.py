@@ -62,8 +62,9 @@ def test_a_second_process_makes_the_same_choice_with_no_timing(ms, backend):
         import control, json, miopen_py as mi
         from miopen_py.checks import race
         race.Event = None
+        x, w = (mi.TensorDescriptor(shape, "float32") for shape in {X.shape, W.shape})
         with control.clock(ours={ms}, miopen=1):
-            plan = mi.plan(mi.conv2d, mi.TensorDescriptor({X.shape}, "float32"), mi.TensorDescriptor({W.shape}, "float32"))
+            plan = mi.plan(mi.conv2d, x, w)
         print(json.dumps([plan.backend, plan.reason]))
     """
     assert json.loads(python(code=code, env={"PYTHONPATH": HELPERS}).stdout) == [backend, first.reason]
