@@ -47,6 +47,20 @@ def launch(arrays, out, stream, lent, scalars):
     return launch_ordered([{operands}], [{pointers}], ({scalars}), stream, lent)
 """
 
+# The same, for tensors whose caller has matched all but their addresses. It has the scalars of the first call.
+SHORT_TEMPLATE = """\
+def launch({given}):
+    {read_addresses}
+    if not ({address_matches} and {is_usual}):
+        return otherwise({given})
+    {mark_written}
+    if in_use:
+        release_some()
+    {allocate}
+    {run}
+    return {results}
+"""
+
 
 class _Thread(threading.local):
     def __init__(self) -> None:
@@ -83,7 +97,7 @@ def write(
         "in_use": lifetimes.in_use,
         "release_some": lifetimes.release_some,
     }
-    read, matches = _matching(bound, names)
+    read, matches, address_matches = _matching(bound, names)
 
     mark_written = []
     for number, (mark, indices) in enumerate(bound.write_markers().items()):
@@ -104,20 +118,36 @@ def write(
     elif workspace_bytes:
         allocate.append("workspace, scratch = allocate_workspace(native_stream)")
 
-    source = TEMPLATE.format(
-        unless_out="" if bound.outs else "not",
-        read="; ".join(read),
-        matches=" and ".join(matches),
-        mark_written="; ".join(mark_written),
-        is_usual=_is_usual(bound, ordered),
-        allocate="; ".join(allocate),
-        run=_run_statement(call, workspace_bytes),
-        results=_arrays(results),
-        operands=", ".join("None" if array is None else f"a{index}" for index, array in enumerate(bound.operands)),
-        pointers=", ".join(_addresses(call)[: len(bound.operands)]),
-        scalars="".join(f"s{index}, " for index in range(len(call.scalars))),
-    )
-    return define("launch", source, names)
+    given = [index for index, operand in enumerate(bound.operands) if operand is not None]
+    parts = {
+        "given": _arrays(given),
+        "read_addresses": "; ".join(f"p{index} = a{index}.data_ptr()" for index in given),
+        "address_matches": " and ".join(address_matches),
+        "unless_out": "" if bound.outs else "not",
+        "read": "; ".join(read),
+        "matches": " and ".join([*address_matches, *matches]),
+        "mark_written": "; ".join(mark_written),
+        "is_usual": _is_usual(bound, ordered),
+        "allocate": "; ".join(allocate),
+        "run": _run_statement(call, workspace_bytes),
+        "results": _arrays(results),
+        "operands": ", ".join("None" if array is None else f"a{index}" for index, array in enumerate(bound.operands)),
+        "pointers": ", ".join(_addresses(call)[: len(bound.operands)]),
+        "scalars": "".join(f"s{index}, " for index in range(len(call.scalars))),
+    }
+    launcher: Any = define("launch", TEMPLATE.format(**parts), names)
+    if bound.options.observer:
+        short_names = names | {f"s{index}": value for index, value in enumerate(call.scalars)}
+        launcher.short_form = SHORT_TEMPLATE.format(**parts), short_names
+    return launcher  # type: ignore[no-any-return]
+
+
+def shortened(launcher: Launcher, otherwise: Callable[..., Any]) -> Callable[..., Any]:
+    """The drop-in's launcher as a function of its tensors alone. `otherwise` takes those that it cannot."""
+    if not hasattr(launcher, "short_form"):  # it is wrapped, since its workspace may not fit
+        return otherwise
+    source, names = launcher.short_form
+    return define("launch", source, names | {"otherwise": otherwise})
 
 
 def _is_usual(bound: Bound, ordered: OrderedLaunch) -> str:
@@ -156,10 +186,10 @@ def _run_statement(call: Call, workspace_bytes: int) -> str:
     return f"run({', '.join(['native_stream', *_addresses(call), *scratch, *scalars])})"
 
 
-def _matching(bound: Bound, names: dict[str, Any]) -> tuple[list[str], list[str]]:
-    """The statements that read the arguments, and the conditions under which those are like the bound ones."""
+def _matching(bound: Bound, names: dict[str, Any]) -> tuple[list[str], list[str], list[str]]:
+    """The statements that read the arguments; and the conditions on their forms, and on their addresses."""
     call, count = bound.call, len(bound.call.tensors)
-    read, matches = [], []
+    read, matches, address_matches = [], [], []
     if any(operand.is_list for operand in call.op.operands):
         items = zip(call.op.operands, call.by_operand(call.tensors).values(), strict=True)
         operands = [operand for operand, item in items if item is not None or not bound.omits_absent]
@@ -186,7 +216,7 @@ def _matching(bound: Bound, names: dict[str, Any]) -> tuple[list[str], list[str]
             names[f"match{index}"] = adapter.matcher(operand)
             read.append(f"p{index} = match{index}(a{index})")
             aligned = f"p{index} and p{index} & {ALIGNMENT - 1} == {view.pointer % ALIGNMENT}"
-            matches.append(aligned if view.descriptor.size else f"p{index} is not None")
+            address_matches.append(aligned if view.descriptor.size else f"p{index} is not None")
 
     for number, (test, indices) in enumerate(recording.tests(bound.operands, bound.adapters)):
         names[f"is_recorded{number}"] = test
@@ -198,10 +228,10 @@ def _matching(bound: Bound, names: dict[str, Any]) -> tuple[list[str], list[str]
         distance = pointers[j] - pointers[i]
         if low < distance < high:
             names[f"distance{number}"] = distance
-            matches.append(f"p{j} - p{i} == distance{number}")
+            address_matches.append(f"p{j} - p{i} == distance{number}")
         else:
             names |= {f"low{number}": low, f"high{number}": high}
-            matches.append(f"not low{number} < p{j} - p{i} < high{number}")
+            address_matches.append(f"not low{number} < p{j} - p{i} < high{number}")
 
     for index, (scalar, form) in enumerate(zip(call.op.scalars, call.scalar_forms, strict=True)):
         names[f"read{index}"] = scalar.read
@@ -216,7 +246,7 @@ def _matching(bound: Bound, names: dict[str, Any]) -> tuple[list[str], list[str]
     if call.op.integers:
         names["check"] = call.problem.check
         read.append(f"check({', '.join(f's{index}' for index in range(len(call.scalars)))})")
-    return read, matches
+    return read, matches, address_matches
 
 
 def define(name: str, source: str, names: dict[str, Any]) -> Callable[..., Any]:

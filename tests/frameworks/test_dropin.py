@@ -1,6 +1,9 @@
 """The drop-in's own workings: turning it on and off, its report, its options and errors, and its fallbacks."""
 
+import ctypes
+
 import pytest
+import support
 import torch
 import torch.nn.functional as F
 from dropin_model import CONVOLUTIONS, OTHERS, assert_convolved, images, network, step
@@ -8,6 +11,7 @@ from dropins import DEVICES, compare, left, ran, tensor, with_gradients
 
 import miopen_py as mi
 import miopen_py.torch as mt
+from miopen_py.arrays.torch import Framework
 from miopen_py.engine import cache, choose
 from miopen_py.family import Context
 from miopen_py.torch.dropin import OVERRIDES, replay, running
@@ -71,6 +75,41 @@ def test_a_call_is_never_taken_for_an_earlier_one_that_differs(device, cold):
         return results, torch.tensor([y.requires_grad for y in results]).double()
 
     assert not left(compare(program, device, "reference", same_strides=36))
+
+
+@pytest.fixture
+def in_gpu_memory(monkeypatch, cold):
+    """Copies a vector to a tensor that our ops take for a GPU's. The host can reach the virtual GPU's memory."""
+    arrays, view = [], Framework.view
+
+    def copy(values):
+        arrays.append(array := mi.asarray(values.numpy()))
+        array.device.synchronize()
+        return torch.frombuffer((ctypes.c_char * array.nbytes).from_address(array.ptr), dtype=values.dtype)
+
+    def allocator(adapter, wanted, device):
+        return lambda _: ((result := copy(torch.zeros(wanted.size)).view(wanted.shape)), result.data_ptr())
+
+    monkeypatch.setattr(Framework, "view", lambda *given: view(*given)._replace(device=arrays[0].device))
+    monkeypatch.setattr(Framework, "allocator", allocator)
+    monkeypatch.setattr(Framework, "stream_getter", lambda *_: lambda: 0)
+    monkeypatch.setattr(torch.cuda, "is_current_stream_capturing", lambda: False)
+    return copy
+
+
+@pytest.mark.vgpu
+def test_a_replay_launches_by_itself_unless_an_address_has_another_alignment(in_gpu_memory, monkeypatch):
+    values = in_gpu_memory(tensor((80,), dtype=torch.float32, grad=False))
+    xs, plan_calls, call = [values[start : start + 64].view(2, 4, 8) for start in (0, 4, 5, 8)], [], mi.Plan.__call__
+    monkeypatch.setattr(mi.Plan, "__call__", lambda plan, x: plan_calls.append(x.storage_offset()) or call(plan, x))
+
+    with mi.options(backend="hip"), mt.enable(devices=["cpu"]) as drop_in:
+        results = [F.group_norm(x, 2) for x in xs]
+    mi.asarray([0.0]).device.synchronize()
+
+    for y, x in zip(results, xs, strict=True):
+        support.assert_close(y, F.group_norm(x.double(), 2))
+    assert plan_calls == [0, 5] and list(drop_in._counts().values()) == [4]
 
 
 @pytest.mark.gpu

@@ -1,6 +1,7 @@
 """Norm problems. A forward op and its gradient share one function here: the gradient's operands start with dy."""
 
 import math
+import operator
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -70,12 +71,12 @@ class Norm(Problem):
         """Fit `run(stream, *EVERY_TENSOR, workspace, eps)` to this op, which has fewer."""
         given = [*self.names, "workspace"] if has_workspace else [*self.names]
         places = [given.index(name) if name in given else -1 for name in (*EVERY_TENSOR, "workspace")]
+        addresses = operator.itemgetter(*places)
         default = self.default_eps
 
         def fitted(stream: int, *arguments: Any) -> None:
-            *addresses, eps = arguments
-            addresses.append(0)
-            run(stream, *[addresses[place] for place in places], default if eps is None else eps)
+            eps = arguments[-1]
+            run(stream, *addresses((*arguments, 0)), default if eps is None else eps)
 
         return fitted
 

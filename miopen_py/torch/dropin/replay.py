@@ -7,16 +7,15 @@ An override must therefore not depend on its tensors' values or addresses.
 
 # mypy: allow-subclassing-any
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import _C, Tensor
 from torch.autograd import forward_ad
 
 from ...arrays.torch import compiled_guard, is_traced
-from ...engine import cache
-from ...engine.launch import define
+from ...engine import cache, launch
 from ...engine.plan import plan
 from ...family.operation import operation_of
 from ...family.record import recorded
@@ -42,12 +41,12 @@ def run(function: Callable[..., Any], arguments: Sequence[Any], options: Options
     """Run `function(apply, *arguments)`, or the steps that it took for a call like this one."""
     shapes = len(arguments), arguments[0].shape, getattr(arguments[1], "shape", None) if len(arguments) > 1 else None
     key = function, options, running.default_backend, internals.flags(), torch.is_grad_enabled(), shapes
-    has_tangents = forward_ad._current_level >= 0
-    for replay in () if has_tangents else _replays.get(key) or ():
+    is_watched = forward_ad._current_level >= 0 or _C._len_torch_dispatch_stack()  # a replay tests for neither
+    for replay in () if is_watched else _replays.get(key) or ():
         if (results := replay(*arguments)) is not None:
             return results
     running.require_float_values(arguments[0])
-    if has_tangents or is_traced(*_tensors(arguments)):
+    if is_watched or is_traced(*_tensors(arguments)):
         return skip(function, arguments, options)
     with internals.function_modes_enabled(), Tracer(options, arguments) as tracer:
         results = function(tracer, *arguments)
@@ -87,38 +86,42 @@ class Tracer(torch.overrides.TorchFunctionMode):
             if isinstance(value, Tensor) and id(value) not in self._variables:
                 self._variables[id(value)] = name, value
             else:
-                self._matches.append(
-                    f"{name} {'is' if value is None or _tensors([value]) else '=='} {self._text(value)}"
-                )
+                test = "is" if value is None or isinstance(value, Tensor) else "=="
+                self._matches.append(f"{name} {test} {self._text(value)}")
         names, tensors = zip(*self._variables.values(), strict=True)
         self._matches.append(f"{self._text(compiled_guard(*tensors))}({', '.join(names)})")
 
     def __call__(self, op: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
-        with internals.outside_mode(), running.observed(self.options):
-            planned = plan(op, *arguments, **keywords)
-        return self.step(planned, *_tensors(recorded(operation_of(op), arguments, keywords)[1]))
+        with internals.outside_mode():
+            with running.observed(self.options):
+                planned = plan(op, *arguments, **keywords)
+            tensors = _tensors(recorded(operation_of(op), arguments, keywords)[1])
+            results, launchers = planned(*tensors), planned._launchers  # there are none for the CPU's tensors
+        return self._add(launch.shortened(launchers[0], planned) if launchers else planned, tensors, {}, results)
 
     def step(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """Call a function as one step, whatever it does inside."""
         with internals.outside_mode():
-            return self.__torch_function__(function, (), arguments)
+            return self._add(function, arguments, {}, function(*arguments))
 
     def __torch_function__(self, function: Any, types: Any, arguments: Any = (), keywords: Any = None) -> Any:
         strides = arguments[0].stride() if function in CONVERSIONS else None
         results = function(*arguments, **keywords or {})
         has_done_nothing = function in CONVERSIONS and results is arguments[0] and results.stride() == strides
-        if _tensors(results if isinstance(results, tuple | list) else [results]) and not has_done_nothing:
-            named = [f"{name}={self._text(value)}" for name, value in (keywords or {}).items()]
-            call = f"{self._text(function)}({', '.join([*map(self._text, arguments), *named])})"
-            self._steps.append(f"{self._target(results)} = {call}")
+        if has_done_nothing or not _tensors(results if isinstance(results, tuple | list) else [results]):
+            return results
+        return self._add(function, arguments, keywords or {}, results)
+
+    def _add(self, function: Any, arguments: Sequence[Any], keywords: Mapping[str, Any], results: Any) -> Any:
+        given = [*map(self._text, arguments), *(f"{name}={self._text(value)}" for name, value in keywords.items())]
+        self._steps.append(f"{self._target(results)} = {self._text(function)}({', '.join(given)})")
         return results
 
     def replay(self, results: Any) -> Replay:
         steps = "\n        ".join([*self._steps, f"return {self._text(results)}"])
-        source = TEMPLATE.format(
-            parameters=", ".join(self._parameters), matches=" and ".join(self._matches), steps=steps
-        )
-        return define("replay", source, self._constants)
+        parameters, matches = ", ".join(self._parameters), " and ".join(self._matches)
+        source = TEMPLATE.format(parameters=parameters, matches=matches, steps=steps)
+        return launch.define("replay", source, self._constants)
 
     def _text(self, value: Any) -> str:
         """An expression that gives this value in a replay."""
