@@ -4,6 +4,7 @@ import contextlib
 import threading
 import time
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 from ..errors import DeviceError
@@ -99,6 +100,7 @@ def bans() -> list[Ban]:
 
 class _Read(NamedTuple):
     when: float
+    folders: tuple[Path, ...]
     bans: list[Ban]
 
 
@@ -110,9 +112,9 @@ def objection(call: Call, context: Context, kernel: str = "") -> str:
     global _last_read
     if context.options.backend != "auto":
         return ""
-    read = _last_read
-    if read is None or time.monotonic() - read.when > SECONDS_BETWEEN_READS:
-        read = _last_read = _Read(time.monotonic(), bans())
+    read, now, folders = _last_read, time.monotonic(), notes.folders()
+    if read is None or read.folders != folders or now - read.when > SECONDS_BETWEEN_READS:
+        read = _last_read = _Read(now, folders, bans())
     for ban in read.bans:
         is_named = ban.kernel == kernel and (kernel or ban.op == call.op.name)
         if is_named and (ban.gpu, ban.miopen) == (context.device.model, binding.build()):

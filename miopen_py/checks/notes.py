@@ -20,8 +20,8 @@ from typing import Any, BinaryIO
 from .. import system
 from ..runtime import files
 from ..runtime.records import DAMAGE
+from . import verdicts
 
-VARIABLE = "MIOPEN_PY_CRASH_FOLDER"
 HEADER = {"format": "miopen_py crash", "version": 1}
 RESERVED_BYTES = 4096  # written at the start, so that a disk which fills up later still takes the notes
 MAX_BYTES = 1 << 20
@@ -30,13 +30,13 @@ Note = Mapping[str, Any]
 
 
 def folders() -> tuple[Path, ...]:
-    """The usual folder, and the one for when that cannot be written."""
-    chosen = os.environ.get(VARIABLE)
-    return _with_fallback(files.path_of(chosen) if chosen else files.path_of(files.cache_folder(), "crashes"))
+    """The usual folder, which is beside the verdict file, and the one for when that cannot be written."""
+    return _folders_for(verdicts.FILE.path())
 
 
 @functools.lru_cache(maxsize=16)
-def _with_fallback(usual: Path) -> tuple[Path, ...]:
+def _folders_for(verdict_file: Path) -> tuple[Path, ...]:
+    usual = verdict_file.parent / "crashes"
     try:
         temporary = Path(tempfile.gettempdir())
     except OSError:
@@ -133,7 +133,7 @@ def _create(name: str, content: bytes) -> BinaryIO | None:
                 undo.pop_all()
                 return file
     places = " or ".join(map(str, folders()))
-    files.warn_once(f"no file can be kept in {places}, so a crash in MIOpen would be forgotten; {VARIABLE} moves it")
+    files.warn_once(f"no file can be kept in {places}, so a crash in MIOpen would be forgotten")
     return None
 
 

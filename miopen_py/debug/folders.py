@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from .. import system
-from ..checks import notes, verdicts
+from ..checks import verdicts
 from ..engine import tuning
 from ..family.text import printable
 from ..logs.databases import WHOLE_ITEM
@@ -33,7 +33,6 @@ def check_folders(faults: list[str]) -> list[Folder]:
         "our kernel cache": (files.cache_folder(), "MIOPEN_PY_CACHE_DIR"),
         "our tuning file": (tuning.path(), "MIOPEN_PY_TUNING_FILE"),
         "our verdict file": (verdicts.FILE.path(), "MIOPEN_PY_VERDICT_FILE"),
-        "our notes of crashes": (notes.folders()[0], notes.VARIABLE),
         "MIOpen's user database": miopens("MIOPEN_USER_DB_PATH", system.MIOPEN_DATABASE_FOLDER),
         "MIOpen's kernel cache": miopens("MIOPEN_CUSTOM_CACHE_DIR", system.MIOPEN_CACHE_FOLDER),
     }

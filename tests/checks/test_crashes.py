@@ -70,10 +70,9 @@ def library(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch, cold):
-    """This test's own folder of notes."""
+    """This test's own folder of notes, beside its verdict file."""
     for name in ("crashes", "temporary"):
         (tmp_path / name).mkdir()
-    monkeypatch.setenv("MIOPEN_PY_CRASH_FOLDER", str(tmp_path / "crashes"))
     monkeypatch.setenv("TMPDIR", str(tmp_path / "temporary"))
     monkeypatch.setattr(tempfile, "tempdir", None)
     return tmp_path / "crashes"
@@ -179,7 +178,7 @@ def test_a_gpu_fault_is_a_ban_though_the_process_lives_on(start, library):
 def test_it_holds_where_the_cache_folder_cannot_be_written(start, tmp_path, monkeypatch):
     (tmp_path / "file").touch()  # no folder can be made in it, even by root
     monkeypatch.setenv("MIOPEN_PY_CACHE_DIR", str(tmp_path / "file/cache"))
-    monkeypatch.delenv("MIOPEN_PY_CRASH_FOLDER")
+    monkeypatch.delenv("MIOPEN_PY_VERDICT_FILE")
     die(start(CONVOLVE, FUNCTIONS["running"], "segfault"), "segfault")
     (seen,) = reports(start(CONVOLVE, FUNCTIONS["running"], "segfault"))
     assert seen["backend"] == "hip" and f"delete {tmp_path / 'temporary'}" in " ".join(seen["warnings"])

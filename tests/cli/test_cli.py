@@ -131,8 +131,7 @@ def test_all_shows_each_solver_side_by_side():
 
 
 @pytest.mark.amd
-def test_a_crash_or_a_wrong_result_costs_one_problem(tmp_path, monkeypatch):
-    monkeypatch.setenv("MIOPEN_PY_CRASH_FOLDER", str(tmp_path))
+def test_a_crash_or_a_wrong_result_costs_one_problem():
     done = cli("run --backend all --verify --json", f"{CONV} -n 3\n{SOFTMAX}\n{CONV}\n", FAULTS)
     crashed, wrong, right = objects(done)
     assert done.returncode == 1 and "SIGABRT" in crashed["error"]

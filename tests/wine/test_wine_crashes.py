@@ -43,7 +43,7 @@ SEGFAULT = "mi.raw.ffi.cast('int *', 8)[0]"
 def folder(windows, tmp_path):
     """This test's own folder of notes."""
     (tmp_path / "temporary").mkdir()
-    windows.variables["MIOPEN_PY_CRASH_FOLDER"] = windows.path(tmp_path / "crashes")
+    windows.variables["MIOPEN_PY_VERDICT_FILE"] = windows.path(tmp_path / "verdicts.jsonl")
     return tmp_path / "crashes"
 
 
