@@ -25,8 +25,8 @@ from torch import nn
 import miopen_py as mi
 import miopen_py.torch as mt
 
-FEWEST_ROUNDS, MOST_ROUNDS = 5, 30
-SECONDS_FOR_A_MODEL, SECONDS_FOR_A_LAYER = 4, 0.6
+FEWEST_ROUNDS, MOST_ROUNDS = 5, 20
+MODEL_TURN, LAYER_TURN = 0.07, 0.015  # seconds. A turn has several calls, so that the host can run ahead of the GPU.
 LEAST_WITHOUT_LIBRARY = 0.95
 
 
@@ -156,14 +156,14 @@ def seconds(run, calls=1):
     return (time.perf_counter() - start) / calls
 
 
-def take_turns(run, settings, seconds_in_all):
+def take_turns(run, settings, turn):
     """The seconds of a warm call under each setting, in each round. Short turns share the drift in the host's speed."""
     calls, times = {}, {who: [] for who in settings}
     for who, setting in settings.items():
         with setting():
             run()
-            calls[who] = math.ceil(seconds_in_all / (MOST_ROUNDS * len(settings)) / seconds(run))
-    end = time.perf_counter() + seconds_in_all
+            calls[who] = math.ceil(turn / seconds(run))
+    end = time.perf_counter() + MOST_ROUNDS * len(settings) * turn
     for round_number in range(MOST_ROUNDS):
         if round_number >= FEWEST_ROUNDS and time.perf_counter() > end:
             break
@@ -198,7 +198,7 @@ def compare(name):
     for who, setting in SETTINGS.items():
         with setting():
             errors[who], peaks[who] = relative_error(run(), expected), peak_mib(run)
-    times = take_turns(run, SETTINGS, SECONDS_FOR_A_MODEL)
+    times = take_turns(run, SETTINGS, MODEL_TURN)
     print(f"\n{name}")
     for who in SETTINGS:
         ms = 1e3 * statistics.median(times[who])
@@ -223,7 +223,7 @@ def compare_host_time(name):
         with settings["ours"]():
             if not relative_error(run(), expected) < 1e-2:
                 raise AssertionError(f"wrong result of {what}")
-        theirs, ours = take_turns(run, settings, SECONDS_FOR_A_LAYER).values()
+        theirs, ours = take_turns(run, settings, LAYER_TURN).values()
         what += f", {1e6 * statistics.median(ours):.0f} us over PyTorch's {1e6 * statistics.median(theirs):.0f} us"
         return figure(what, ratio(ours, theirs), most=most)
 
@@ -251,7 +251,7 @@ def compare_verified(name):
     """What verify="always" costs, once each problem has had its first call."""
     settings = {verify: functools.partial(mi.options, verify=verify) for verify in (False, "always")}
     with mt.enable():
-        times = take_turns(made(MODELS[name].make, MODELS[name].dtype), settings, SECONDS_FOR_A_MODEL)
+        times = take_turns(made(MODELS[name].make, MODELS[name].dtype), settings, MODEL_TURN)
     off, on = map(statistics.median, times.values())
     print(f"{name}: {1e3 * off:.1f} ms, and {1e3 * on:.1f} ms verified, which is {on / off:.1f} times as long")
 
