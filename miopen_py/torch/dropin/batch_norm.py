@@ -43,12 +43,16 @@ def _is_channels_last(x: Any) -> bool:
     return is_channels_last(x) and (x.is_cuda or not x.is_contiguous())
 
 
-def _batch_norm(apply: Apply, x: Any, weight: Any, bias: Any, mean: Any, var: Any, training: bool, *rest: Any) -> Any:
+def _in_training(x: Any, weight: Any, bias: Any, mean: Any, var: Any, training: bool, *rest: Any) -> Any:
+    return torch._batch_norm_impl_index(x, weight, bias, mean, var, True, *rest)[0] if training else None
+
+
+def _in_eval_mode(apply: Apply, x: Any, weight: Any, bias: Any, mean: Any, var: Any, _: bool, *rest: Any) -> Any:
     """The operators below also give statistics, which inference with no gradient can do without."""
     last = _is_channels_last(x)
     is_packed = x.stride() == packed_strides(x.shape, axis_order(x.ndim, last))  # so they would agree on y's layout
-    if training or is_recorded(x, weight, bias, mean, var) or not is_packed or mean is None or var is None:
-        return torch._batch_norm_impl_index(x, weight, bias, mean, var, training, *rest)[0]
+    if is_recorded(x, weight, bias, mean, var) or not is_packed or mean is None or var is None:
+        return torch._batch_norm_impl_index(x, weight, bias, mean, var, False, *rest)[0]
     return laid_out(_normalized(apply, x, weight, bias, mean, var, False, *rest[:2])[0], last)
 
 
@@ -112,7 +116,7 @@ def _library_backward(apply: Apply, x: Any, dy: Any, *rest: Any) -> tuple[Any, .
 
 
 OVERRIDES = [
-    Override("batch_norm", "batch_norm", _batch_norm, "shortcut"),
+    Override("batch_norm", "batch_norm", _in_eval_mode, "shortcut", hand_down=_in_training),
     Override("batch_norm", "native_batch_norm", _native, "forward"),
     Override("batch_norm", "miopen_batch_norm", _miopen, "forward"),
     Override("batch_norm", "cudnn_batch_norm", _cudnn, "forward"),

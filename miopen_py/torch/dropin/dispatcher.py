@@ -35,6 +35,7 @@ class Override(NamedTuple):
     operator: str  # in torch.ops.aten
     function: Callable[..., Any]
     kind: Literal["forward", "backward", "composite", "shortcut"]
+    hand_down: Callable[..., Any] | None = None  # quickly runs a call that is for the lower operators; else gives None
 
     @property
     def is_composite(self) -> bool:
@@ -66,9 +67,11 @@ def _missing_kernel(message: str, *arguments: object) -> NoReturn:
 def _kernel(override: Override, original: Kernel, devices: Collection[str]) -> Kernel:
     function, is_composite, is_gradient = override.function, override.is_composite, override.kind == "backward"
     is_replayed, saves_result = override.op not in SEQUENCE_OPS, override.op == "softmax"
-    takes_gpu, takes_cpu = "cuda" in devices, "cpu" in devices
+    takes_gpu, takes_cpu, hand_down = "cuda" in devices, "cpu" in devices, override.hand_down
 
     def kernel(keys: Any, *arguments: Any) -> Any:
+        if hand_down and (results := hand_down(*arguments)) is not None:
+            return results
         x = arguments[0]
         try:
             if not is_composite or (takes_gpu and x.is_cuda) or (takes_cpu and x.is_cpu):
