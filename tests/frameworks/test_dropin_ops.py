@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from dropins import DEVICES, compare, left, ran, tensor, with_gradients
 from torch import nn
+from torch.autograd import forward_ad
 from torch.nn.utils.rnn import pack_padded_sequence
 
 import miopen_py as mi
@@ -222,6 +223,18 @@ def test_native_batch_norm_gives_the_same_statistics(training, parameter_dtype, 
     assert ran(compare(program, device, quick_backend(device), tolerance=2e-2))
 
 
+@DEVICES
+def test_a_warm_norm_that_needs_no_gradient_keeps_a_tangent(device):
+    def program():
+        x, ones = tensor(IMAGES, device, grad=False), torch.ones(4, dtype=torch.float64, device=device)
+        norms = [lambda x: F.batch_norm(x, ones, ones * 2), lambda x: F.group_norm(x, 2)]
+        results = [norm(x) for norm in norms]
+        with forward_ad.dual_level():
+            return results, [forward_ad.unpack_dual(norm(forward_ad.make_dual(x, x.cos()))).tangent for norm in norms]
+
+    assert ran(compare(program, device, "reference")).keys() == {"batch_norm", "group_norm"}
+
+
 def _on(device, shape, **keywords):
     return tensor(shape, device, grad=False, **keywords)
 
@@ -268,6 +281,9 @@ INVALID = [
     lambda x: F.conv2d(x, torch.ones(3, 4, 2, 2).double()),
     lambda x: F.conv2d(x.to(memory_format=torch.channels_last), torch.ones(3, 4, 2, 2), stride=0),
     lambda x: F.batch_norm(x, torch.ones(3), torch.ones(3)),
+    lambda x: F.batch_norm(x.flatten(), torch.ones(3), torch.ones(3)),
+    lambda x: F.batch_norm(x.sum(), torch.ones(3), torch.ones(3)),
+    lambda x: F.batch_norm(x, None, None),
     lambda x: F.layer_norm(x, [7]),
     lambda x: F.group_norm(x, 3),
     lambda x: torch.instance_norm(x, None, None, None, None, False, 0.1, 1e-5, True),

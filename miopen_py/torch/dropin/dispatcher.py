@@ -75,9 +75,8 @@ def _kernel(override: Override, original: Kernel, devices: Collection[str]) -> K
         x = arguments[0]
         try:
             if not is_composite or (takes_gpu and x.is_cuda) or (takes_cpu and x.is_cpu):
-                if is_composite and not (
-                    _is_plain(keys.raw_repr()) or _has_only_a_mode_in_a_checkpoint(keys, arguments)
-                ):
+                is_plain = not is_composite or _is_plain(keys.raw_repr())
+                if not (is_plain or _has_only_a_mode_in_a_checkpoint(keys, arguments)):
                     raise errors.UnsupportedError(NOT_PLAIN)
                 if not is_replayed:
                     running.require_float_values(x)
