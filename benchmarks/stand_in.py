@@ -12,8 +12,8 @@ NAME = "stand-in"
 
 
 @contextlib.contextmanager
-def for_miopen(afterwards=None):
-    """`afterwards(stream)` queues more work after each of its runs, to slow it down."""
+def for_miopen(extra=None):
+    """`extra` takes the arguments of each run, and queues more work before it, to slow it down."""
 
     def routes_of(family):
         def routes(problem, context):
@@ -21,7 +21,7 @@ def for_miopen(afterwards=None):
 
             def build():
                 run = route.build()
-                return (lambda stream, *rest: (run(stream, *rest), afterwards(stream))) if afterwards else run
+                return (lambda *arguments: (extra(*arguments), run(*arguments))) if extra else run
 
             yield route._replace(name=NAME, build=build, for_strides=None)
 

@@ -34,7 +34,7 @@ class Outcome:
     wrong: dict[str, Mismatch] = dataclasses.field(default_factory=dict)
     right: list[str] = dataclasses.field(default_factory=list)  # the solvers that have passed both rounds
     winner: str = ""  # empty if nothing was timed
-    ms: dict[str, float] = dataclasses.field(default_factory=dict)
+    ms: Times = dataclasses.field(default_factory=dict)
 
 
 class Meeting:
@@ -45,51 +45,47 @@ class Meeting:
     ) -> None:
         self._call, self._context, self._first, self._our_kernels = call, context, solvers[0], our_kernels
         self._solvers = list(solvers)  # those that are still in it
-        self._times: dict[str, Times] = {}  # each kernel's, from its latest run on
+        self._times: Times = {}  # of each kernel's latest run
         self.outcome = Outcome()
 
     def run(self, is_timed: bool) -> Outcome:
         self._ours: BuiltKernel | None = next(self._our_kernels)  # None once they have all been wrong
         self._seeded, outcome = Seeded(self._call, self._context), self.outcome
-        with self._scratch(FIRST) as scratch:
-            self._compare(FIRST, self._seeded.inputs(scratch))
-        if self._first.name in outcome.wrong:
-            return outcome
-        if is_timed and (ours := self._our_contender()):
-            limit = race.hopeless_ms(self._times[ours.name].best)
-            self._solvers = [solver for solver in self._solvers if self._times[solver.name].best <= limit]
-            outcome.winner = ours.name
-        if self._solvers:
-            with self._scratch(SECOND) as scratch:
-                self._compare(SECOND, inputs := self._seeded.inputs(scratch))
-                if self._first.name in outcome.wrong:
-                    return outcome
+        with Scratch(self._call, self._context) as scratch:
+            with scratch.nested(FIRST.offset, FIRST.dirt) as first:
+                self._compare(FIRST, first, self._seeded.inputs(first))
+            if is_timed and self._is_open and (ours := self._our_contender()):
+                limit, outcome.winner = race.hopeless_ms(self._times[ours.name]), ours.name
+                self._solvers = [solver for solver in self._solvers if self._times[solver.name] <= limit]
+            if self._is_open:
+                inputs = self._seeded.inputs(scratch)
+                with scratch.nested(SECOND.offset, SECOND.dirt) as second:
+                    self._compare(SECOND, second, inputs)
+            if self._is_open:
                 outcome.right = [solver.name for solver in self._solvers]
-                contenders = list(filter(None, [*self._solvers, self._our_contender()]))
-                outcome.winner = (
-                    race.winner(contenders, self._times, scratch, inputs) if is_timed and contenders else ""
-                )
-        if outcome.winner:
-            outcome.ms = {name: float(f"{times.best:.4g}") for name, times in self._times.items()}
+                if is_timed:
+                    contenders = list(filter(None, [*self._solvers, self._our_contender()]))
+                    outcome.winner = race.winner(contenders, self._times, scratch, inputs)
+        if outcome.winner in self._times:
+            outcome.ms = {name: float(f"{ms:.4g}") for name, ms in self._times.items()}
+        else:
+            outcome.winner = ""
         return outcome
 
-    def _scratch(self, round: Round) -> Scratch:
-        return Scratch(self._call, self._context, round.offset, round.dirt)
+    @property
+    def _is_open(self) -> bool:
+        return bool(self._solvers) and self._first.name not in self.outcome.wrong
 
     def _our_contender(self) -> BuiltKernel | None:
         """A kernel over the workspace limit can check MIOpen, but cannot take its place."""
         limit = self._context.options.workspace_limit
         return self._ours if self._ours and (limit is None or self._ours.workspace_bytes <= limit) else None
 
-    def _compare(self, round: Round, inputs: OnDevice) -> None:
-        judge = Judge(self._call, inputs, self._context.options.tf32)
-        with self._scratch(round) as scratch:
-            ours = self._run_ours(scratch, inputs)
-            for solver in self._solvers:
-                if theirs := self._run_solver(solver, round, scratch, inputs):
-                    ours = self._judge(judge, theirs, ours, round, scratch, inputs)
-                if self._first.name in self.outcome.wrong:
-                    break
+    def _compare(self, round: Round, scratch: Scratch, inputs: OnDevice) -> None:
+        judge, ours = Judge(self._call, inputs, self._context.options.tf32), self._run_ours(scratch, inputs)
+        for solver in self._solvers:
+            if self._is_open and (theirs := self._run_solver(solver, round, scratch, inputs)):
+                ours = self._judge(judge, theirs, ours, round, scratch, inputs)
 
     def _judge(
         self, judge: Judge, theirs: OnDevice, ours: OnDevice | None, round: Round, scratch: Scratch, inputs: OnDevice
@@ -114,7 +110,7 @@ class Meeting:
             return None
         stopwatch = Stopwatch(self._ours, self._context)
         results = scratch.run(stopwatch.kernel, inputs)
-        self._times[self._ours.name] = Times([stopwatch.ms()])
+        self._times[self._ours.name] = stopwatch.ms()
         return results
 
     def _run_solver(self, solver: BuiltKernel, round: Round, scratch: Scratch, inputs: OnDevice) -> OnDevice | None:
@@ -131,7 +127,7 @@ class Meeting:
             context.device.clear_error()
             self._drop(solver.name)
             return None
-        self._times[solver.name] = Times([stopwatch.ms_at_least() if round is FIRST else stopwatch.ms()])
+        self._times[solver.name] = stopwatch.ms_at_least() if round is FIRST else stopwatch.ms()
         if not how:
             return results
         self._found_wrong(solver.name, Mismatch(how), round)

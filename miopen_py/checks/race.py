@@ -1,8 +1,13 @@
-"""Times kernels against each other."""
+"""Times kernels against each other.
+
+A GPU's clock can change by a factor of two within a second. So only times that were taken side by side are compared: in
+each heat, every kernel runs once, and a duel is over when one of its two kernels is ahead by two heats.
+"""
 
 import math
+import statistics
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from ..family import Context
@@ -12,8 +17,12 @@ from .scratch import BuiltKernel, Scratch
 
 MARGIN = 1.1  # how many times as fast as the holder a challenger must be
 HOPELESS_RATIO, HOPELESS_MS = 4, 1.0
-BATCH_MS, MAX_BATCH = 0.06, 8  # a short kernel is timed over several runs in a row
-MAX_ROUNDS, MAX_ROUNDS_OF_LONG_KERNELS, LONG_MS = 5, 2, 1.0
+DECISIVE_LEAD = 2  # in heats. A challenger that never gets it is within the noise
+LONG_MS = 0.5  # from here on, one run is a fair sample, so the cross-check's second round counts as the first heat
+MAX_HEATS, MAX_HEATS_OF_LONG_KERNELS = 6, 4
+BATCH_MS, MAX_BATCH = 0.06, 8  # a very short kernel is timed over several runs in a row
+
+Times = dict[str, float]  # in milliseconds, by kernel
 
 
 class Stopwatch:
@@ -44,45 +53,34 @@ def hopeless_ms(rival_ms: float) -> float:
     return HOPELESS_RATIO * rival_ms + HOPELESS_MS
 
 
-class Times(list[float]):
-    """One kernel's. Other work only ever adds to a time, so the shortest counts, and the next tells how sure it is."""
+def winner(kernels: Sequence[BuiltKernel], times: Times, scratch: Scratch, inputs: OnDevice) -> str:
+    """The name of the kernel that should run. `times` has one time for each, and gets the medians of the heats."""
+    best = min(times[kernel.name] for kernel in kernels)
+    close = [kernel for kernel in kernels if times[kernel.name] <= hopeless_ms(best)]
+    names, is_long = [kernel.name for kernel in close], best >= LONG_MS
+    if len(close) == 1:
+        return names[0]
+    launch = scratch.launcher(inputs, max(kernel.workspace_bytes for kernel in close))
+    heats, repeats = [dict(times)] if is_long else [], min(math.ceil(BATCH_MS / max(best, 1e-3)), MAX_BATCH)
+    if not is_long:
+        launch(close[-1])  # the first to touch the new memory would be slower
+    while decision(names, heats)[1] and len(heats) < (MAX_HEATS_OF_LONG_KERNELS if is_long else MAX_HEATS):
+        heats.append({})
+        for kernel in close:
+            stopwatch = Stopwatch(kernel, inputs.context, repeats)
+            launch(stopwatch.kernel)
+            heats[-1][kernel.name] = stopwatch.ms()
+        close.reverse()  # so that none always goes first
+    times.update({name: statistics.median(heat[name] for heat in heats) for name in names})
+    return decision(names, heats)[0]
 
-    @property
-    def best(self) -> float:
-        return min(self)
 
-    @property
-    def noise(self) -> float:
-        return sorted(self)[1] - self.best
-
-
-def _decided(times: Mapping[str, Times]) -> tuple[str, bool]:
-    """The winner, and whether more times could change that. Each kernel challenges the best of those before it."""
-    holder, *challengers = times
-    is_open = False
+def decision(names: Sequence[str], heats: Sequence[Times]) -> tuple[str, bool]:
+    """The winner so far, and whether a duel is still open. Each kernel challenges the winner among those before it."""
+    (holder, *challengers), is_open = names, False
     for challenger in challengers:
-        held, new = times[holder], times[challenger]
-        lead = held.best - MARGIN * new.best
-        is_open |= lead < held.noise if lead > 0 else -lead < new.noise
-        if lead > 0 and held.best - new.best > held.noise:
+        lead = sum(1 if heat[holder] > MARGIN * heat[challenger] else -1 for heat in heats)
+        is_open |= abs(lead) < DECISIVE_LEAD
+        if lead >= DECISIVE_LEAD:
             holder = challenger
     return holder, is_open
-
-
-def winner(kernels: Sequence[BuiltKernel], times: Mapping[str, Times], scratch: Scratch, inputs: OnDevice) -> str:
-    """The name of the kernel that should run. Each has one time so far, and gets more until the outcome is clear."""
-    best = min(times[kernel.name].best for kernel in kernels)
-    close = [kernel for kernel in kernels if times[kernel.name].best <= hopeless_ms(best)]
-    if len(close) == 1:
-        return close[0].name
-    context, repeats = inputs.context, min(math.ceil(BATCH_MS / max(best, 1e-3)), MAX_BATCH)
-    launch = scratch.launcher(inputs, max(kernel.workspace_bytes for kernel in close))
-    for _ in range(MAX_ROUNDS if best < LONG_MS else MAX_ROUNDS_OF_LONG_KERNELS):
-        for kernel in close:
-            stopwatch = Stopwatch(kernel, context, repeats)
-            launch(stopwatch.kernel)
-            times[kernel.name].append(stopwatch.ms())
-        name, is_open = _decided({kernel.name: times[kernel.name] for kernel in close})
-        if not is_open:
-            break
-    return name

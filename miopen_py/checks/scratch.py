@@ -14,7 +14,7 @@ from .on_device import OnDevice
 
 NAN_BYTE = 0xFF  # in every float type, a value made of these bytes is NaN
 GUARD_BYTES = 4096  # that are left unused before and after each tensor and workspace
-SHARED_BYTES = 1 << 18  # smaller pieces share a block of this size, since an allocation costs more than a small check
+SHARED_BYTES = 1 << 19  # smaller pieces share a block of this size, since an allocation costs more than a small check
 
 
 class BuiltKernel(NamedTuple):
@@ -35,21 +35,27 @@ class Catalog(NamedTuple):
 class Scratch(contextlib.ExitStack):
     """The device memory of one check. It is freed at the end of the `with` block."""
 
-    def __init__(self, call: Call, context: Context, offset: int = 0, dirt: int = NAN_BYTE) -> None:
-        """Tensors and workspaces start `offset` bytes past a multiple of 256. Results start out full of `dirt`."""
+    def __init__(self, call: Call, context: Context) -> None:
         super().__init__()
-        self._call, self._context, self._offset, self.dirt = call, context, offset, dirt
+        self._call, self._context, self._offset, self.dirt = call, context, 0, NAN_BYTE
+        self._outer: Scratch | None = None
         self._shared, self._used = 0, Layout()
 
-    def nested(self) -> "Scratch":
-        """For large things that are needed only for a while."""
-        return Scratch(self._call, self._context, self._offset, self.dirt)
+    def nested(self, offset: int, dirt: int) -> "Scratch":
+        """For things that are needed only for a while. Small ones still go into the shared block.
+
+        Its tensors and workspaces start `offset` bytes past a multiple of 256, and its results start out as `dirt`.
+        """
+        inner = Scratch(self._call, self._context)
+        inner._offset, inner.dirt, inner._outer = offset, dirt, self._outer or self
+        return inner
 
     def memory(self, nbytes: int, byte: int | None = None) -> int:
         """The address of new memory, which is filled with `byte` if that is given."""
-        if self._used.nbytes + nbytes <= SHARED_BYTES:
-            self._shared = self._shared or self.enter_context(self._context.scratch(SHARED_BYTES))
-            address = self._shared + self._used.reserve(nbytes)
+        owner = self._outer or self
+        if owner._used.nbytes + nbytes <= SHARED_BYTES:
+            owner._shared = owner._shared or owner.enter_context(self._context.scratch(SHARED_BYTES))
+            address = owner._shared + owner._used.reserve(nbytes)
         else:
             address = self.enter_context(self._context.scratch(nbytes))
         if byte is not None:
@@ -85,9 +91,8 @@ class Scratch(contextlib.ExitStack):
     def run(self, kernel: BuiltKernel, inputs: OnDevice) -> OnDevice:
         """Queue the kernel, and return its results. An element that it does not write is still dirt."""
         results, addresses = self._results(inputs, self.dirt)
-        with self.nested() as brief:  # a large workspace is freed at once, so the next kernel can reuse it
-            owner = brief if kernel.workspace_bytes > SHARED_BYTES else self
-            workspace = owner.workspace(kernel.workspace_bytes, self.dirt)
+        with self.nested(self._offset, self.dirt) as brief:  # so that the next kernel can reuse a large workspace
+            workspace = brief.workspace(kernel.workspace_bytes, self.dirt)
             kernel.run(self._context.stream, *addresses, *workspace, *self._call.scalars)
         return OnDevice(results.tensors, results.addresses, self._context, self.memory, kernel.name)
 

@@ -142,15 +142,24 @@ def test_a_hopeless_solver_is_checked_in_full_before_the_tuning_file_can_run_it(
 @pytest.mark.parametrize(
     ("holder", "challenger", "outcome"),
     [
-        ([1.3, 1.31], [1.0, 1.01], ("challenger", False)),
-        ([1.0, 1.01], [1.0, 1.01], ("holder", False)),
-        ([1.3, 2.0], [1.0, 1.01], ("holder", True)),  # the lead is within the noise
-        ([1.3, 1.31], [1.25, 3.0], ("holder", True)),  # the challenger may have been disturbed
-        ([1.0, 9.0, 1.01], [1.0, 1.02, 1.0], ("holder", False)),  # one disturbance does not count
+        ([1.3, 2.6], [1.0, 2.0], ("challenger", False)),  # the GPU's clock has halved
+        ([1.0, 2.0], [1.0, 2.0], ("holder", False)),
+        ([1.3], [1.0], ("holder", True)),
+        ([9.0, 1.0, 1.0, 1.0], [1.0, 1.0, 1.0, 1.0], ("holder", False)),  # one disturbance does not count
+        ([1.3, 1.3, 1.3, 1.3], [9.0, 1.0, 1.0, 1.0], ("challenger", False)),
+        ([1.3, 1.0, 1.3, 1.0], [1.0, 1.0, 1.0, 1.0], ("holder", True)),  # the lead is within the noise
     ],
 )
 def test_noise_decides_nothing(holder, challenger, outcome):
-    assert race._decided({"holder": race.Times(holder), "challenger": race.Times(challenger)}) == outcome
+    heats = [{"holder": held, "challenger": new} for held, new in zip(holder, challenger, strict=True)]
+    assert race.decision(["holder", "challenger"], heats) == outcome
+
+
+@pytest.mark.parametrize(("ms", "backend"), [(0.013, "hip"), (0.01, "miopen")])
+def test_short_kernels_are_timed_in_batches(ms, backend):
+    with control.clock(ours=0.01, miopen=ms):
+        plan = conv_plan()
+    assert plan.backend == backend and f" {ms} ms" in plan.reason
 
 
 @pytest.mark.parametrize(("blas", "naive", "winner"), [(3, 1, NAIVE), (1, 1, GEMM), (1, 3, GEMM), (5, 5, "conv_plain")])
