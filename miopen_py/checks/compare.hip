@@ -53,7 +53,7 @@ DEVICE void summarize(Wide<T> x, Wide<T> other, Real (&found)[FIELDS]) {
   if (is_finite && other_is_finite) {
     Real apart = is<T, int32> || is<T, int64> ? Real(i64(x) - i64(other)) : Real(x - other);
     found[DIFFERENCE] = larger(found[DIFFERENCE], magnitude(apart));
-    if constexpr (sizeof(T) == 2) {
+    if constexpr (sizeof(T) == 2 || is<T, float>) {
       found[ERRORS] += apart;
       found[ERRORS_TIMES_VALUES] += apart * other;
       found[SQUARES] += other * other;

@@ -69,8 +69,9 @@ def allowed_error(problem: Problem, dtype: DType, largest: float) -> float:
     return tolerance * largest + UNDERFLOW_ERRORS.get(dtype, 0.0)
 
 
-def allowed_bias(dtype: DType, count: int, sums: Sums, largest_term: float) -> float:
-    """What rounding explains in the bias of a result of `count` elements."""
+def allowed_bias(problem: Problem, count: int, sums: Sums, largest_term: float) -> float:
+    """What rounding explains in the bias of a result of `count` elements, which may be wider than the data."""
+    dtype = problem.dtype
     if dtype not in BIAS_TOLERANCES:
         return math.inf  # the tolerance for one element is tight enough
     chance = ROUNDING_ERRORS[dtype] * largest_term / math.sqrt(max(count, 1))
@@ -124,7 +125,7 @@ class Truth:
             if wrong.any():
                 return described(wrong, got, want, f"result {number}", "the reference's")
             sums, count = Sums.of(got, want), tensor.size
-            if sums.bias(count) > allowed_bias(tensor.dtype, count, sums, largest_term) + bias_margin:
+            if sums.bias(count) > allowed_bias(self._problem, count, sums, largest_term) + bias_margin:
                 return f"against the reference, {described_bias(f'result {number}', count, sums)}"
         return None
 

@@ -111,12 +111,12 @@ class Judge:
         off, largest = summary.difference, summary.largest
         sums = Sums(summary.errors, summary.errors_times_values, summary.squares)
         is_off = off > comparison.allowed_error(problem, dtype, largest)
-        if not (is_off or sums.bias(count) > comparison.allowed_bias(dtype, count, sums, 0.0)):
+        if not (is_off or sums.bias(count) > comparison.allowed_bias(problem, count, sums, 0.0)):
             return None
         largest_term = problem.magnitude(*self.largest_inputs)
         if is_off and off > comparison.allowed_error(problem, dtype, largest_term):
             return f"{self._name(number)} is off by {off:.3g}, where the largest value is {largest:.3g}"
-        if sums.bias(count) > comparison.allowed_bias(dtype, count, sums, largest_term):
+        if sums.bias(count) > comparison.allowed_bias(problem, count, sums, largest_term):
             return comparison.described_bias(self._name(number), count, sums)
         return None
 

@@ -25,7 +25,7 @@ class Summary(NamedTuple):
     is_unlike: float  # 1 if one has NaN or an infinity where the other has something else, and otherwise 0
     is_not_finite: float
     other_is_not_finite: float
-    errors: float  # this and the rest are as in comparison.Sums, and are found only for 16-bit types
+    errors: float  # this and the rest are as in comparison.Sums, and are found only for floats of 16 or 32 bits
     errors_times_values: float
     squares: float
 

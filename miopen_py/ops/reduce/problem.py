@@ -75,7 +75,9 @@ class Reduction(Problem):
         return self.x.size
 
     def magnitude(self, *largest: float) -> float:
-        return largest[0] if self.kind in ("sum", "mean") and not self.backward else 0.0
+        if self.backward or self.kind not in ("sum", "mean"):
+            return 0.0
+        return largest[0] / max(self.population, 1) if self.kind == "mean" else largest[0]
 
 
 def forward(x: TensorDescriptor, kind: Any, axis: object, keepdims: object) -> Reduction:
