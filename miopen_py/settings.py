@@ -137,7 +137,7 @@ def options(
         workspace_limit: Pass over kernels that need more bytes of workspace than this.
         verify: True checks each new plan's first result against the reference, and "always" checks every call on the
             device. A wrong result raises VerificationError, and its inputs are saved. The default is MIOPEN_PY_VERIFY.
-        tf32: Allow float32 convolutions to round their operands to 10 bits of mantissa.
+        tf32: Allow float32 convolutions and recurrent layers to round their operands to 10 bits of mantissa.
         exclude: The names, as in `plan.kernel`, of kernels and MIOpen solvers never to use.
         handle: Run MIOpen on this handle instead of the ops' own.
         cross_check: Under "auto", compare MIOpen's results and speed with our own kernel's before it first serves a

@@ -99,6 +99,8 @@ class CrossCheck:
         if outcome.winner and first not in outcome.wrong:
             fault = "" if first in outcome.right else None
             new[key] = Verdict(fault, outcome.winner, self._backend(outcome.winner), outcome.ms)
+            if (earlier := verdicts.of(call, first, context)) and earlier.winner:
+                new[key] = earlier  # another process was quicker, and all must make the same choice
         verdicts.store(new)  # before any warning, which the user may have made an error
         for own, verdict in new.items():
             if verdict.fault:

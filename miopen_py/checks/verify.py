@@ -73,7 +73,8 @@ class Verifier:
             with self._unless_out_of_memory("checked at all"):
                 judge = Judge(call, inputs, self._options.tf32)
                 results = scratch.packed(call.written, tensors, arguments).beside(second)
-                mismatch = judge.mismatch(results, wants_reference=not (second or self._has_passed))
+                is_independent = second and self._options.backend == "miopen"  # two of ours may share a fault
+                mismatch = judge.mismatch(results, wants_reference=not (is_independent or self._has_passed))
                 if mismatch and not mismatch.doubt:
                     self._fail(judge, arguments, mismatch.how)
                 self._has_passed = True

@@ -281,3 +281,13 @@ def test_the_drop_in_puts_off_and_then_checks_too():
         for backend in ("miopen", "hip")
     }
     assert calls == {"miopen": lengths.SHAPES_CHECKED_AT_ONCE + 3, "hip": 2 + lengths.CALLS_TO_EARN_A_CHECK}
+
+
+def test_a_process_that_finishes_its_race_second_takes_the_first_ones_choice(monkeypatch):
+    with control.clock(ours=1, miopen=2):
+        first = conv_plan()
+    saved, real = verdicts.FILE.path().read_bytes(), race.winner
+    verdicts.FILE.path().unlink(), cache.forget(), verdicts.forget()
+    monkeypatch.setattr(race, "winner", lambda *given: (verdicts.FILE.path().write_bytes(saved), real(*given))[1])
+    with control.clock(ours=2, miopen=1):
+        assert (conv_plan().backend, conv_plan().reason) == ("hip", first.reason)
