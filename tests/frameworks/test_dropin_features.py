@@ -276,7 +276,7 @@ def test_a_result_may_be_changed_in_place_but_a_saved_input_may_not(device):
     x = images(device)
     with mi.options(backend="reference"), mt.enable(devices=[device]):
         F.group_norm(x, 2).relu_().sum().backward()
-        y = F.layer_norm(inner := x * 2, [6])
+        y = F.group_norm(inner := x * 2, 2)
         inner += 1
         with pytest.raises(RuntimeError, match="modified by an inplace operation"):
             y.sum().backward()
