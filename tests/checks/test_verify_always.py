@@ -55,10 +55,10 @@ def test_a_second_kernel_of_ours_catches_the_last_value_of_a_call_in_place(monke
     spoil(monkeypatch, softmax_kernels, from_call=3, argument=1, offset=4 * (3 * columns - 1))
     values = seeded((3, columns))
     plan = mi.plan(mi.softmax, to_device(values), log=True, backend="hip")
+    plan(x := to_device(values), out=x)  # the reference checks the first call
     with monkeypatch.context() as patch:
         refuse_downloads(patch)
-        for _ in range(2):
-            assert_close(plan(x := to_device(values), out=x), wide(values).log_softmax(-1))
+        assert_close(plan(x := to_device(values), out=x), wide(values).log_softmax(-1))
     with pytest.raises(mi.VerificationError, match=rf"softmax_rows.* call 3 .* at \(2, {columns - 1}\)") as caught:
         plan(x := to_device(values), out=x)
     assert np.array_equal(saved.load(caught.value.path).inputs[0], values)
@@ -200,7 +200,7 @@ def test_a_bad_value_is_named(monkeypatch):
 
 
 def test_operands_that_a_kernel_reads_through_their_strides_are_compared_rightly(monkeypatch):
-    refuse_downloads(monkeypatch)
+    refuse_downloads(monkeypatch), monkeypatch.setattr(reference, "MAX_ELEMENTS", 0)
     x, weight = seeded((2, 4, 6, 12))[:, ::-1, :, ::2], np.broadcast_to(seeded((4, 1, 3, 3)), (4, 4, 3, 3))
     assert mi.plan(mi.conv2d, to_device(x), to_device(weight), backend="hip").workspace_bytes == 0  # so none is copied
     y = support.run(mi.conv2d, x, weight, backend="hip", kernel="conv_plain")

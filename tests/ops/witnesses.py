@@ -190,6 +190,7 @@ WITNESSES = {
     "softmax-undefined-rows": Witness(call_of(mi.softmax, tensor(2, 4), log=True), {"x": -inf}),
     "softmax-float64": Witness(call_of(mi.softmax, tensor(2, 4, dtype="float64")), versions=BEFORE_3_5),
     "softmax-bfloat16": Witness(call_of(mi.softmax, tensor(2, 4, dtype="bfloat16"))),
+    "softmax-missing-barrier": Witness(call_of(mi.softmax, tensor(20481, 256))),
     "softmax-float16-sum": Witness(call_of(mi.softmax, half(1, 70_000)), {"x": 0}),
     "softmax-float16-arithmetic": Witness(
         call_of(mi.softmax_backward, half(1, 3), half(1, 3)), {"dy": [1024, -1024, -1024], "y": [1, 1e-4, 1e-4]}

@@ -4,10 +4,16 @@ import functools
 
 from ...descriptors import TensorDescriptor
 from ...dtypes import DType
-from ...family import ONE, ZERO, Rule, Versions, answers_not_implemented, tensor_rules, void
+from ...family import ONE, ZERO, Case, Rule, Versions, answers_not_implemented, tensor_rules, void
 from ...family.rule import inexact
 
 MAX_FLOAT16_ROW = 256
+WORK_GROUP_SIZE, MAX_WORK_GROUPS = 256, 20480  # of MIOpen's kernel for long rows
+
+
+def _reuses_work_groups(case: Case) -> bool:
+    outer, length, inner = case.problem.folded
+    return bool(length >= WORK_GROUP_SIZE and outer * inner > MAX_WORK_GROUPS)
 
 
 @functools.cache
@@ -48,6 +54,15 @@ RULES = [
         effect="wrong",
         applies=lambda case: case.problem.folded[0] * case.problem.folded[1] >= 2**23,
         code="overflow",
+    ),
+    Rule(
+        id="softmax-missing-barrier",
+        message=(
+            f"past {MAX_WORK_GROUPS:,} rows of {WORK_GROUP_SIZE} or more, MIOpen's softmax starts on a row while some "
+            "threads still read the last one's sum"
+        ),
+        effect="wrong",
+        applies=_reuses_work_groups,
     ),
     Rule(
         id="softmax-cache-key",
