@@ -6,23 +6,25 @@ and C cannot disagree about it.
 """
 
 import contextlib
+import contextvars
 import functools
 import re
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
 from ..layouts import ceil_div
-from . import files, structs
-from .device import GPU, CompileError, Kernel
+from . import files, progress, structs
+from .compilation import Compilation
+from .device import GPU, Kernel
 from .device import Launch as Launch
 
 ALIGNMENT = 16  # what a kernel may assume of every pointer
 HEADER_FOLDERS = [Path(__file__).parents[1] / name for name in ("runtime", "family")]
+OPTIONS = ["-std=c++17"]
 CACHE_FORMAT = 1
 CACHE_BYTES = 256 << 20
-MAX_FAILURES = 2  # the first failure to compile a variant may be temporary; after the second, nobody tries again
 GRID_WIDTH = 1 << 21  # AMD counts a grid's threads in 32 bits on each axis, so long grids fold; see block_id()
 
 
@@ -76,19 +78,34 @@ def _signature(path: Path, name: str) -> tuple[str, Callable[[Mapping[str, objec
     return codes, structs.packer("\n".join([text, *headers.values()]), last.split()[-2])
 
 
-def _code(device: GPU, variant: Source) -> bytes:
-    """The code object, from disk if a whole one is there. Each file starts with a digest of its key and its code."""
+def _digest(content: bytes) -> bytes:
     import hashlib  # slow to import
 
-    text, headers, options = variant.text(device.wave), read(variant.path)[1], ["-std=c++17"]
-    key = hashlib.sha256(repr((CACHE_FORMAT, device.compiler, options, text, headers)).encode()).hexdigest()
-    path = files.cache_folder() / "kernels" / f"{variant.path.stem}-{key[:32]}.bin"
+    return hashlib.sha256(content).digest()
+
+
+def _cache_entry(device: GPU, variant: Source) -> tuple[Path, bytes]:
+    """Its file, and its key. The file starts with a digest of the key and the code."""
+    identity = CACHE_FORMAT, device.compiler, OPTIONS, variant.text(device.wave), read(variant.path)[1]
+    key = _digest(repr(identity).encode()).hex()
+    return files.cache_folder() / "kernels" / f"{variant.path.stem}-{key[:32]}.bin", key.encode()
+
+
+def _stored(device: GPU, variant: Source) -> bytes | None:
+    """The code object, if a whole one is on disk."""
+    path, key = _cache_entry(device, variant)
     stored = files.read_private(path)
-    if stored and stored[:32] == hashlib.sha256(key.encode() + stored[32:]).digest():
-        return stored[32:]
-    code = device.compile(text, headers, options)
+    return stored[32:] if stored and stored[:32] == _digest(key + stored[32:]) else None
+
+
+def _code(device: GPU, variant: Source) -> bytes:
+    """The code object, from disk or else from the compiler."""
+    if stored := _stored(device, variant):
+        return stored
+    code = device.compile(variant.text(device.wave), read(variant.path)[1], OPTIONS)
+    path, key = _cache_entry(device, variant)
     try:
-        files.replace(path, hashlib.sha256(key.encode() + code).digest() + code)
+        files.replace(path, _digest(key + code) + code)
         _prune(path.parent)
     except OSError as error:
         files.warn_once(f"kernels cannot be cached in {path.parent} ({error.strerror}); MIOPEN_PY_CACHE_DIR moves it")
@@ -105,28 +122,47 @@ def _prune(folder: Path) -> None:
                 path.unlink()
 
 
+waiting = progress.Waiting()
+is_rehearsal = contextvars.ContextVar("is_rehearsal", default=False)
+_compilations: dict[tuple[GPU, Source], Compilation] = {}  # bounded by the number of variants
 _loading = threading.RLock()
-_failures: dict[tuple[GPU, Source], list[str]] = {}  # the compiler's messages
+
+
+@contextlib.contextmanager
+def rehearsal() -> Iterator[None]:
+    """In this block, `bind` only has another thread compile the variant, and gives no launch."""
+    token = is_rehearsal.set(True)
+    try:
+        yield
+    finally:
+        is_rehearsal.reset(token)
+
+
+def _compilation(device: GPU, variant: Source) -> Compilation:
+    return _compilations.setdefault((device, variant), Compilation(lambda: _code(device, variant)))
+
+
+def _awaited(device: GPU, variant: Source) -> bytes:
+    compilation = _compilation(device, variant)
+    if code := compilation.code or _stored(device, variant):
+        return code
+    with waiting.for_kernel():
+        return compilation.result()
 
 
 @functools.cache  # bounded by the number of variants, since shapes are arguments
-def _module(device: GPU, variant: Source) -> tuple[Any, bytes]:
-    failures = _failures.setdefault((device, variant), [])
-    if len(failures) >= MAX_FAILURES:
-        raise CompileError(failures[-1])
-    try:
-        code = _code(device, variant)
-    except CompileError as error:
-        failures.append(error.rule)
-        raise
-    return device.call("ModuleLoadData", code), code  # HIP may read the image later, so it is kept
+def _module(device: GPU, code: bytes) -> Any:
+    """HIP may read the code later, and this cache keeps it."""
+    return device.call("ModuleLoadData", code)
 
 
 @functools.cache
 def _function(device: GPU, variant: Source, name: str) -> tuple[int, int]:
     """Its handle, and the size of its BLOCK_SHARED."""
-    with _loading:
-        function = int(device.call("ModuleGetFunction", _module(device, variant)[0], name.encode()))
+    with device.current():  # this raises in a child of fork, which may have inherited locks that are held
+        code = _awaited(device, variant)
+        with _loading:
+            function = int(device.call("ModuleGetFunction", _module(device, code), name.encode()))
     if shared_bytes := variant.number("SHARED_BYTES"):
         device.allow_shared(function, shared_bytes)
     return function, shared_bytes
@@ -136,6 +172,9 @@ def bind(
     device: GPU, variant: Source, name: str, blocks: int, threads: int, series: Sequence[int] = (), /, **fields: object
 ) -> Launch:
     """A launch with only the stream, pointers and doubles left open. One thread at a time may use it."""
+    if is_rehearsal.get():
+        _compilation(device, variant).start()
+        return cast(Launch, None)
     codes, pack = _signature(variant.path, name)
     rows = ceil_div(blocks, GRID_WIDTH)
     grid, (function, shared_bytes) = (ceil_div(blocks, rows), rows), _function(device, variant, name)

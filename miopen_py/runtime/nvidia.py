@@ -47,8 +47,9 @@ def _nvrtc() -> Any:
 
 
 def compile_for(arch: str, source: str, headers: dict[str, str], options: list[str]) -> bytes:
-    """Compile for any sm target. Needs no device."""
-    return run_compiler(_nvrtc(), "nvrtc", "CUBIN", source, headers, [f"-arch={arch}", "-default-device", *options])
+    """Compile for any sm target, with a thread for each of up to eight kernels. Needs no device."""
+    options = [f"-arch={arch}", "-default-device", "--split-compile=8", *options]
+    return run_compiler(_nvrtc(), "nvrtc", "CUBIN", source, headers, options)
 
 
 class NVIDIA(GPU):

@@ -280,6 +280,23 @@ def test_small_problems_share_one_variant_for_each_direction(layout, shapes, bou
 
 
 @pytest.mark.once
+@pytest.mark.parametrize("layout", ["NCHW", "NHWC"])
+def test_the_small_pointwise_layers_of_efficientnet_need_few_variants(layout):
+    widths = {112: [32, 16, 96], 56: [96, 24, 144], 28: [144, 40, 240], 14: [240, 80, 480, 112, 672]}
+    widths |= {7: [672, 192, 1152, 320, 1280], 1: [96, 4, 144, 6, 240, 10, 480, 20, 672, 28]}
+    device = offline.absent_gpu("sm_90")._replace(multiprocessors=132)
+    with offline.recording() as bound:
+        for side, counts in widths.items():
+            for channels, filters in itertools.pairwise(counts):
+                shapes = [(32, channels, side, side), (filters, channels, 1, 1), (32, filters, side, side)]
+                x, w, dy = described(*shapes, layout=layout)
+                offline.build_first_route(device, call_of(mi.conv, x, w))
+                offline.build_first_route(device, call_of(mi.conv_backward_data, dy, w, x.shape))
+                offline.build_first_route(device, call_of(mi.conv_backward_weights, dy, x, w.shape))
+    assert len({source for source, _ in bound}) <= 12
+
+
+@pytest.mark.once
 def test_small_contiguous_problems_take_the_plain_kernel():
     check((2, 8, 5, 5), (8, 8, 3, 3), "bfloat16", "conv_plain", layout="contiguous")
 

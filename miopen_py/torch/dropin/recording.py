@@ -14,7 +14,7 @@ from ...family.record import Record, recorded
 from ...settings import Options
 from .. import equivalents, options
 from ..arguments import XP, is_recorded, laid_out, require_floats
-from . import replay, running
+from . import ahead, internals, replay, running
 from .running import Apply
 
 
@@ -43,7 +43,11 @@ def with_gradient(
         return _computed(apply, record, channels_last, tensors)
     is_traced = isinstance(apply, replay.Tracer)
     call = _Call(record.with_integers_read(), channels_last, apply.options, replay.run if is_traced else replay.skip)
-    return apply.step(_apply_node, call, *tensors) if is_traced else _apply_node(call, *tensors)
+    if not is_traced:
+        return _apply_node(call, *tensors)
+    with internals.outside_mode():
+        ahead.compile_gradient(record, tensors, apply.options)
+    return apply.step(_apply_node, call, *tensors)
 
 
 class Recorded:

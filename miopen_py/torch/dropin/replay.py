@@ -20,7 +20,7 @@ from ...engine.plan import plan
 from ...family.operation import operation_of
 from ...family.record import recorded
 from ...settings import Options
-from . import internals, running
+from . import ahead, internals, running
 
 MAX_REPLAYS = 32  # of one operator and shape
 CONVERSIONS = (Tensor.contiguous, Tensor.float, Tensor.resize_, Tensor.to)  # these often have nothing to do
@@ -93,9 +93,12 @@ class Tracer(torch.overrides.TorchFunctionMode):
 
     def __call__(self, op: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
         with internals.outside_mode():
+            record, arrays = recorded(operation_of(op), arguments, keywords)
+            ahead.compile_call(record, arrays, self.options)
             with running.observed(self.options):
                 planned = plan(op, *arguments, **keywords)
-            tensors = _tensors(recorded(operation_of(op), arguments, keywords)[1])
+            ahead.compile_gradient(record, arrays, self.options)
+            tensors = _tensors(arrays)
             results, launchers = planned(*tensors), planned._launchers  # there are none for the CPU's tensors
         return self._add(launch.shortened(launchers[0], planned) if launchers else planned, tensors, {}, results)
 
