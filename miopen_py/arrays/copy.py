@@ -62,7 +62,8 @@ def _in_packs(device: GPU, unit: int, matrices: int, rows: int, columns: int) ->
     variant = kernels.source(__file__, "transpose.hip", UNIT=UNIT_TYPES[unit])
     shape = {name: kernels.divisor(length) for name, length in tiles.items()} | {"rows": rows, "columns": columns}
     work = {"count": count, "read": read, "write": write}
-    return kernels.bind(device, variant, "transpose_packs", ceil_div(count, 256), 256, **shape, **work)
+    name = "transpose_few" if read * write * unit <= 32 else "transpose_packs"
+    return kernels.bind(device, variant, name, ceil_div(count, 256), 256, **shape, **work)
 
 
 def converter(device: GPU, source: DType, target: DType, count: int) -> kernels.Launch:

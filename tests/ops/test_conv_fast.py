@@ -45,7 +45,8 @@ def described(*shapes, layout="NHWC"):
 def own_variants(request, monkeypatch):
     """Most tests here are of the variants that large problems get."""
     if "small" not in request.node.name:
-        monkeypatch.setattr(small, "MAX_FLOPS", 0)
+        monkeypatch.setattr(small, "MAX_BYTES", 0)
+        monkeypatch.setattr(hip, "MIN_FLOPS_TO_REORDER", 0)
 
 
 @pytest.fixture
@@ -115,6 +116,16 @@ def test_packed_weights(tile, x_shape, w_shape, layout, parameters, only, bound)
     y, dx, _ = oracles.conv_and_gradients(x, w, dy, **parameters)
     assert_exact(run(mi.conv, x, w, backend="hip", kernel="conv_igemm", **parameters), y)
     assert_exact(run(mi.conv_backward_data, dy, w, x_shape, backend="hip", kernel="conv_igemm", **parameters), dx)
+    assert {dict(source.defines)["DIRECTION"] for source in bound["conv_igemm_pack"]} == {"FORWARD", "DATA"}
+
+
+@pytest.mark.once
+def test_weights_that_are_awkward_to_read_are_packed(only, bound, monkeypatch):
+    if not has_matrix_cores(GPU, mi.DType.bfloat16):
+        pytest.skip("weights are packed only for matrix cores")
+    only(128, 32)
+    monkeypatch.setattr(form, "MIN_FLOPS_TO_PACK_AWKWARD", 0)
+    check((1, 13, 4, 2, 4), (24, 13, 3, 1, 1), "bfloat16", "conv_igemm", "contiguous", padding=(1, 0, 0))
     assert {dict(source.defines)["DIRECTION"] for source in bound["conv_igemm_pack"]} == {"FORWARD", "DATA"}
 
 
@@ -294,6 +305,12 @@ def test_the_small_pointwise_layers_of_efficientnet_need_few_variants(layout):
                 offline.build_first_route(device, call_of(mi.conv_backward_data, dy, w, x.shape))
                 offline.build_first_route(device, call_of(mi.conv_backward_weights, dy, x, w.shape))
     assert len({source for source, _ in bound}) <= 12
+
+
+@pytest.mark.once
+def test_a_small_depthwise_layer_is_one_launch():
+    plan = mi.plan(mi.conv, *described((1, 32, 7, 7), (32, 1, 7, 7)), padding=3, groups=32, backend="hip")
+    assert (plan.kernel, plan.workspace_bytes) == ("conv_plain", 0)
 
 
 @pytest.mark.once

@@ -29,7 +29,8 @@ def test_our_kernels_keep_them_in_each_direction(x_shape, w_shape, kernel):
     assert_close(run(mi.conv_backward_data, dy, w, x_shape, **given, **who), dx, EXACT)
     assert_close(run(mi.conv_backward_weights, dy, x, w_shape, **given, **who), dw, EXACT)
     x = small(x_shape, "NHWC")  # as in the gradient of a transposed convolution
-    assert_close(run(mi.conv, x, w, **given, **who), oracles.conv_and_gradients(x, w, dy, **given)[0], EXACT)
+    with mi.options(exclude=["conv_plain"]):
+        assert_close(run(mi.conv, x, w, **given, **who), oracles.conv_and_gradients(x, w, dy, **given)[0], EXACT)
 
 
 @pytest.mark.amd

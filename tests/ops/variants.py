@@ -106,7 +106,8 @@ def bind_all(device):
     bind_corrections(device)
     for channels in (3, 8):
         copier(device, tensor(2, channels, 8, 8), tensor(2, channels, 8, 8, layout="NHWC"))
-    copier(device, tensor(2, 64, 32, 32), tensor(2, 64, 32, 32, layout="NHWC"))
+    for side in (32, 33):
+        copier(device, tensor(2, 64, side, side), tensor(2, 64, side, side, layout="NHWC"))
     for dtype in ("bfloat16", "int32"):
         filler(device, tensor(1000, dtype=dtype), 0, 0, 1), comparer(device, tensor(1000, dtype=dtype))
     kernels.bind(device, kernels.source(trespass.__file__, "compare.hip", T=DType.bfloat16), "inspect_bands", 1, 256)

@@ -3,11 +3,12 @@
 from ...family.matrix import has_matrix_cores
 from ...layouts import INT_MAX
 from ...runtime import GPU
-from .gemm import Access, Form, Gemm, is_patch_embedding
+from .gemm import Access, Form, Gemm, is_patch_embedding, is_plain
 from .problem import DATA, FORWARD, WEIGHTS, Convolution
 
 # Packing takes a launch, which must be small beside the work; and enough pixels must then share the packed weights.
 MIN_BYTES_TO_PACK, MIN_FLOPS_TO_PACK, MIN_PIXELS_TO_PACK = 32 << 20, 10**10, 4096
+MIN_FLOPS_TO_PACK_AWKWARD = 2 * 10**9
 MAX_WEIGHTS_TO_PACK = 2**26  # with their padding, they must fit a 32-bit offset
 
 
@@ -52,13 +53,20 @@ def _packs(problem: Convolution, device: GPU) -> bool:
     if problem.direction == WEIGHTS or problem.dtype.itemsize != 2 or not has_matrix_cores(device, problem.dtype):
         return False
     x, w, y = problem.x, problem.w, problem.y
-    shared = y.size // y.shape[1] >= MIN_PIXELS_TO_PACK and w.size <= MAX_WEIGHTS_TO_PACK
+    shared = y.size // y.shape[1] >= MIN_PIXELS_TO_PACK
     is_narrow = w.shape[0] // problem.groups <= 32 and w.shape[1] <= 32  # x then skips shared memory too
     large = problem.flops >= MIN_FLOPS_TO_PACK or x.nbytes + y.nbytes >= MIN_BYTES_TO_PACK // (2 if is_narrow else 1)
     # Phases can share one packed copy only if each step stays on one tap.
     one_order = problem.direction == FORWARD or w.shape[0] // problem.groups % 64 == 0
     one_order = one_order or all(axis.stride == 1 for axis in problem.axes)
-    return shared and large and one_order and not is_patch_embedding(problem)
+    pays = (shared and large) or (problem.flops >= MIN_FLOPS_TO_PACK_AWKWARD and _has_awkward_weights(problem))
+    return pays and one_order and w.size <= MAX_WEIGHTS_TO_PACK and not is_patch_embedding(problem)
+
+
+def _has_awkward_weights(problem: Convolution) -> bool:
+    """Their rows are not whole packs; or a window along time alone reads them, and x, as they lie."""
+    is_along_time = is_plain(problem.axes[-1]) and problem.axes[0].window > 1 and not problem.channels_last
+    return problem.groups == 1 and (problem.w.shape[1] % 8 != 0 or (is_along_time and problem.direction == FORWARD))
 
 
 def _reads_well(gemm: Gemm, access: Access, channels: int) -> bool:

@@ -42,8 +42,7 @@ class Gemm:
         self.gathered_last = form.y_last if direction == DATA else form.x_last
         self.gathered_is_rows = direction != WEIGHTS and (form.x_last if direction == DATA else form.y_last)
         self.tile_k = STEP_BYTES // self.itemsize
-        # With channels-last, an axis of length 1 costs next to nothing, so windows of 1 share the others' variants.
-        self._simplify_axes(problem, max(rank, len(problem.axes)) if self.gathered_last else rank)
+        self._simplify_axes(problem, rank)
 
         self.plane = math.prod([axis.y for axis in self.axes])
         self.pixels = self.batch * math.prod(map(self.extent, self.axes))
@@ -78,6 +77,8 @@ class Gemm:
             axes = (*axes[:-2], Axis(x=length, y=length))
             del x_steps[-2]
         self.shifted = not self.gathered_last and self.itemsize == 2 and _can_shift(axes[-1])
+        if self.gathered_last and self.direction == FORWARD:  # unit axes cost it little, and spare a variant
+            rank = max(rank, len(problem.axes))
         units = max(rank, 2 if self.shifted else 1) - len(axes)  # a shift must not undo the first axis's NOWHERE
         self.axes = (*[Axis()] * units, *axes)
         self.x_steps = [*x_steps[:2], *[0] * units, *x_steps[2:]]

@@ -5,13 +5,15 @@ from collections.abc import Iterator
 from ...dtypes import DType
 from ...family import Context, Route, Runner
 from ...family.matrix import has_matrix_cores
+from ...runtime import GPU
 from ..reduce import hip as reductions
 from . import depthwise, form, plain, small, tiling, trial
 from .igemm import Igemm
-from .problem import BiasGradient, Convolution
+from .problem import FORWARD, BiasGradient, Convolution
 
 # The fast kernels may have to transpose contiguous data. For less work than this, the extra launches cost more.
 MIN_FLOPS_TO_TRANSPOSE = 10**7
+MIN_FLOPS_TO_REORDER = 2 * 10**5  # for each multiprocessor: the same for a depthwise kernel, which copies its weights
 MAX_FLOPS_TO_TIME_PLAIN = 10**9
 
 
@@ -20,12 +22,20 @@ def routes(problem: Convolution | BiasGradient, context: Context) -> Iterator[Ro
         yield reductions.forward(problem, context.device)
     elif context.searching and problem.flops > MAX_FLOPS_TO_TIME_PLAIN:
         yield from list(_fast_routes(problem, context)) or [plain.route(problem, context.device)]
-    elif problem.channels_last or small.is_narrow(problem) or problem.flops >= MIN_FLOPS_TO_TRANSPOSE:
-        yield from _fast_routes(problem, context)
+    elif _is_plain_best(problem, context.device):
         yield plain.route(problem, context.device)
+        yield from _fast_routes(problem, context)
     else:
-        yield plain.route(problem, context.device)
         yield from _fast_routes(problem, context)
+        yield plain.route(problem, context.device)
+
+
+def _is_plain_best(problem: Convolution, device: GPU) -> bool:
+    """It is one launch with no workspace, and on a tiny problem the host's time counts most."""
+    is_tiny_forward = problem.direction == FORWARD and problem.flops < MIN_FLOPS_TO_REORDER * device.multiprocessors
+    if is_tiny_forward and problem.groups > 1 and problem.w.shape[1] == 1:
+        return True
+    return problem.flops < MIN_FLOPS_TO_TRANSPOSE and not (problem.channels_last or small.is_narrow(problem))
 
 
 def _fast_routes(problem: Convolution, context: Context) -> Iterator[Route]:

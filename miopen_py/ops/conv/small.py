@@ -9,18 +9,25 @@ import math
 from ...runtime import GPU
 from . import form
 from .gemm import Gemm, is_plain
-from .problem import WEIGHTS, Convolution
+from .problem import FORWARD, WEIGHTS, Convolution
 from .tiling import Tile
 
-MAX_FLOPS, MAX_BYTES = 12 * 10**6, 768 << 10  # for each multiprocessor
+MAX_FLOPS, MAX_COPYING_FLOPS, MAX_BYTES = 12 * 10**6, 36 * 10**6, 768 << 10  # for each multiprocessor
 MAX_NARROW_FLOPS = 10**7
 MAX_NARROW_PLANE = 49
 THIN, TALL, SQUARE = Tile(128, 32), Tile(128, 64), Tile(64, 64)
 
 
 def is_small(problem: Convolution, device: GPU) -> bool:
-    count = device.multiprocessors
-    return problem.flops < MAX_FLOPS * count and problem.x.nbytes + problem.y.nbytes < MAX_BYTES * count
+    count, most = device.multiprocessors, MAX_COPYING_FLOPS if _mostly_copies(problem) else MAX_FLOPS
+    return problem.flops < most * count and problem.x.nbytes + problem.y.nbytes < MAX_BYTES * count
+
+
+def _mostly_copies(problem: Convolution) -> bool:
+    """A window on a contiguous image of an odd size: its copies and narrow stores take longer than any tile saves."""
+    if problem.direction != FORWARD or problem.channels_last or problem.groups > 1 or problem.dtype.itemsize != 2:
+        return False
+    return math.prod(problem.y.shape[2:]) % 8 != 0 and math.prod(problem.w.shape[2:]) > 1
 
 
 def is_narrow(problem: Convolution) -> bool:
@@ -33,10 +40,9 @@ def is_narrow(problem: Convolution) -> bool:
 
 
 def gemm_for(problem: Convolution, device: GPU) -> Gemm:
-    if is_narrow(problem):
-        gemm = Gemm(problem, form.without_workspace(problem).form, narrow=True)
-    else:
-        gemm = form.fastest(problem, device, may_pack=False)
+    narrow = is_narrow(problem)
+    own = form.without_workspace(problem) if narrow else form.fastest(problem, device, may_pack=False)
+    gemm = Gemm(problem, own.form, len(problem.axes) if own.gathered_last else 1, narrow)
     gemm.whole_taps = False  # so that one variant takes any number of channels
     return gemm
 

@@ -49,9 +49,9 @@ class FastKernel(Protocol):
 
 def require(kernel: FastKernel, like: Convolution, context: Context) -> None:
     """Decline unless the variant gets small integers exactly right."""
-    key = (context.device, kernel.source, like.direction)
     if kernels.is_rehearsal.get():
         return
+    key = (context.device, kernel.source, like.direction)
     if key not in _has_passed:
         call, exact = _call(like, kernel.tiny()), like.activation.kind in ("identity", "relu")
         assert isinstance(call.problem, Convolution)

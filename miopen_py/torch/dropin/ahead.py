@@ -5,7 +5,7 @@ This is done only while the process is waiting for the compiler anyway, so one w
 
 import contextlib
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -13,7 +13,7 @@ import torch
 from ... import errors
 from ...descriptors import TensorDescriptor
 from ...engine.ahead import compile_ahead
-from ...family import Call, call_of
+from ...family import call_of
 from ...family.operation import operation_of
 from ...family.record import Record, recorded
 from ...runtime import GPU, as_device, kernels
@@ -22,39 +22,38 @@ from ..arguments import XP, is_recorded
 from . import running
 
 
-def compile_call(record: Record, tensors: Sequence[Any], options: Options) -> None:
-    """All of its kernels at once. Any error is left for the real call to raise."""
-    if kernels.waiting.is_under_way():
-        with contextlib.suppress(errors.Error):
-            _rehearse(tensors[0], options, record.op.function, **record.keywords(tensors))
+@contextlib.contextmanager
+def compiling(record: Record, tensors: Sequence[Any], options: Options) -> Iterator[None]:
+    """Put this around the planning of a call, which may be the first to wait for the compiler."""
+    was_waiting = kernels.waiting.is_under_way()
+    start(record, tensors, options)
+    yield
+    if not was_waiting:
+        start(record, tensors, options)
 
 
-def compile_gradient(record: Record, tensors: Sequence[Any], options: Options) -> None:
-    """The kernels that the backward pass will need, if autograd is recording this call."""
-    if kernels.waiting.is_under_way() and is_recorded(*tensors):
-        wanted = [tensor is not None and tensor.requires_grad for tensor in tensors]
-        with contextlib.suppress(errors.Error):
-            results, apply = _results(_described(record, tensors)), functools.partial(_rehearse, tensors[0], options)
+def start(record: Record, tensors: Sequence[Any], options: Options) -> None:
+    """On the call's kernels, and on its gradients' if autograd records it. Any error is left for the real call."""
+    if not kernels.waiting.is_under_way():
+        return
+    apply = functools.partial(_rehearse, tensors[0], options)
+    with contextlib.suppress(errors.Error):
+        made = apply(record.op.function, **record.keywords(tensors))
+        if is_recorded(*tensors):
+            results = made if isinstance(made, list) else [made]
+            wanted = [tensor is not None and tensor.requires_grad for tensor in tensors]
             record.gradients([*tensors, *results], wanted, results, apply, XP)
 
 
 def _rehearse(x: Any, options: Options, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
-    """An `apply` that runs nothing, for the device that would run an op on x."""
-    call = _described(*recorded(operation_of(function), arguments, keywords))
+    """An `apply` that runs nothing, for the device that would run an op on x. Its results have no memory."""
+    record, tensors = recorded(operation_of(function), arguments, keywords)
+    described = [None if t is None else TensorDescriptor(t.shape, t.dtype, t.stride()) for t in tensors]
+    call = call_of(function, **record.keywords(described))
     if isinstance(device := as_device(x.get_device() if x.is_cuda else None), GPU):
         compile_ahead(call, device, running.completed(options).resolved())
-    results = _results(call)
-    return results if len(results) > 1 else results[0]
-
-
-def _described(record: Record, tensors: Sequence[Any]) -> Call:
-    descriptors = [None if t is None else TensorDescriptor(t.shape, t.dtype, t.stride()) for t in tensors]
-    return call_of(record.op.function, **record.keywords(descriptors))
-
-
-def _results(call: Call) -> tuple[Any, ...]:
-    """Tensors with no memory."""
-    return tuple(
+    results = [
         torch.empty_strided(tensor.shape, tensor.strides, dtype=getattr(torch, tensor.dtype.name), device="meta")
         for tensor in call.problem.outputs
-    )
+    ]
+    return results if len(results) > 1 else results[0]

@@ -46,7 +46,7 @@ def with_gradient(
     if not is_traced:
         return _apply_node(call, *tensors)
     with internals.outside_mode():
-        ahead.compile_gradient(record, tensors, apply.options)
+        ahead.start(record, tensors, apply.options)
     return apply.step(_apply_node, call, *tensors)
 
 

@@ -94,10 +94,8 @@ class Tracer(torch.overrides.TorchFunctionMode):
     def __call__(self, op: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
         with internals.outside_mode():
             record, arrays = recorded(operation_of(op), arguments, keywords)
-            ahead.compile_call(record, arrays, self.options)
-            with running.observed(self.options):
+            with ahead.compiling(record, arrays, self.options), running.observed(self.options):
                 planned = plan(op, *arguments, **keywords)
-            ahead.compile_gradient(record, arrays, self.options)
             tensors = _tensors(arrays)
             results, launchers = planned(*tensors), planned._launchers  # there are none for the CPU's tensors
         return self._add(launch.shortened(launchers[0], planned) if launchers else planned, tensors, {}, results)
