@@ -47,9 +47,11 @@ def _nvrtc() -> Any:
 
 
 def compile_for(arch: str, source: str, headers: dict[str, str], options: list[str]) -> bytes:
-    """Compile for any sm target. Needs no device."""
-    # Compiling a source's kernels side by side can cost a few percent of their speed, so it is kept for many kernels.
-    threads = 8 if source.count("\nKERNEL(") > 2 else 1
+    """Compile for any sm target. Needs no device.
+
+    If the source defines SPLIT_COMPILE, its kernels are compiled side by side. That can cost a kernel a little speed.
+    """
+    threads = 8 if "#define SPLIT_COMPILE" in source else 1
     options = [f"-arch={arch}", "-default-device", f"--split-compile={threads}", *options]
     return run_compiler(_nvrtc(), "nvrtc", "CUBIN", source, headers, options)
 

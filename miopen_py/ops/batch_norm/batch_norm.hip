@@ -7,6 +7,8 @@
 #include "moments.h"
 #include "parameters.h"
 
+#define SPLIT_COMPILE  // its kernels are many: see runtime/nvidia.py
+
 constexpr int THREADS = 256, N = WIDTH, LINES = COLUMNS ? N : 1;  // a line is a column, or else a channel
 constexpr int TILE_LINES = COLUMNS ? THREADS : 1;                 // the most in one block
 

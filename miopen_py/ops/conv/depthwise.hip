@@ -10,6 +10,8 @@
 // in igemm.hip; SPREAD_WIDTH, which is 0 if no axis has a stride; WEIGHTS_WIDTH and WEIGHTS_TAPS.
 #include "conv.h"
 
+#define SPLIT_COMPILE  // its kernels are many: see runtime/nvidia.py
+
 struct Line {
   int x, y, window, pad, dilation;
   Divisor stride, walked;  // walked: the positions, or runs of them, that threads are dealt
