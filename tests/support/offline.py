@@ -36,7 +36,7 @@ def recording():
     with (
         mock.patch.object(kernels, "bind", lambda device, source, name, *_, **fields: bound.add((source, name))),
         mock.patch.object(trial, "require"),
-        mock.patch.object(recurrent_trial, "_passes"),
+        mock.patch.object(recurrent_trial, "_passes", return_value=True),
     ):
         yield bound
 
