@@ -131,6 +131,19 @@ def test_a_replay_is_dropped_when_tuning_may_have_changed_its_choice(cold, monke
         assert plans_after_two_calls() == 3
 
 
+@pytest.mark.gpu
+def test_an_argument_that_changes_at_each_call_is_not_traced_for_ever(cold, monkeypatch):
+    x, traces, real = images("cpu").detach(), [], replay.Tracer.replay
+    monkeypatch.setattr(replay.Tracer, "replay", lambda *given: traces.append(given) or real(*given))
+    ours, theirs = (torch.nn.BatchNorm2d(x.shape[1], momentum=None, dtype=x.dtype) for _ in range(2))
+    for step in range(replay.MAX_REPLAYS + 5):
+        theirs(x + step)
+        with mi.options(backend="hip"), mt.enable(devices=["cpu"]):
+            ours(x + step)
+    assert len(traces) == replay.MAX_REPLAYS
+    torch.testing.assert_close(ours.running_mean, theirs.running_mean)
+
+
 def dispatch_tables():
     return [torch._C._dispatch_dump_table(f"aten::{override.operator}") for override in OVERRIDES]
 

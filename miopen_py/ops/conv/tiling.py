@@ -61,10 +61,10 @@ class Reading(NamedTuple):
 def tilings(gemm: Gemm, device: GPU, has_cores: bool, may_split: bool = True) -> list[Tiling]:
     """One for each tile that suits the device, best first."""
     tiles = TILES + (PACKED_TILES if gemm.form.packed else UNPACKED_TILES)
-    if not gemm.gathered_is_rows:  # for a contiguous result the widest tile is no faster, so it is not compiled
-        tiles = tuple(tile for tile in tiles if tile.dense < 256)
     blocks = _blocks(tiles, _reading(gemm), device, has_cores)
-    return sorted([_with_best_splits(gemm, block, device.multiprocessors, may_split) for block in blocks])
+    ranked = sorted([_with_best_splits(gemm, block, device.multiprocessors, may_split) for block in blocks])
+    # For a contiguous result the widest tile is no faster, so it is worth compiling only for the tuning file.
+    return sorted(ranked, key=lambda tiling: tiling.block.tile.dense == 256 and not gemm.gathered_is_rows)
 
 
 def first_that_fits(tiles: tuple[Tile, ...], gemm: Gemm, device: GPU, has_cores: bool) -> Tiling:

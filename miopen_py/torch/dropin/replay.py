@@ -22,7 +22,7 @@ from ...family.record import recorded
 from ...settings import Options
 from . import ahead, internals, running
 
-MAX_REPLAYS = 32  # of one operator and shape
+MAX_REPLAYS = 32  # of one operator and shape. Past this, an argument changes at each call, and tracing does not pay
 CONVERSIONS = (Tensor.contiguous, Tensor.float, Tensor.resize_, Tensor.to)  # these often have nothing to do
 
 Replay = Callable[..., Any]  # takes the override's arguments; gives None unless they are like the traced ones
@@ -42,17 +42,18 @@ def run(function: Callable[..., Any], arguments: Sequence[Any], options: Options
     shapes = len(arguments), arguments[0].shape, getattr(arguments[1], "shape", None) if len(arguments) > 1 else None
     key = function, options, running.default_backend, internals.flags(), torch.is_grad_enabled(), shapes
     is_watched = forward_ad._current_level >= 0 or _C._len_torch_dispatch_stack()  # a replay tests for neither
-    for replay in () if is_watched else _replays.get(key) or ():
+    known = () if is_watched else _replays.get(key) or ()
+    for replay in known:
         if (results := replay(*arguments)) is not None:
             return results
     running.require_float_values(arguments[0])
-    if is_watched or is_traced(*_tensors(arguments)):
+    if is_watched or len(known) >= MAX_REPLAYS or is_traced(*_tensors(arguments)):
         return skip(function, arguments, options)
     with internals.function_modes_enabled(), Tracer(options, arguments) as tracer:
         results = function(tracer, *arguments)
     if (replays := _replays.get(key)) is None:  # anew, since tuning empties the cache
         _replays.add(key, replays := [])
-    replays[:] = [tracer.replay(results), *replays[: MAX_REPLAYS - 1]]
+    replays.insert(0, tracer.replay(results))
     return results
 
 
