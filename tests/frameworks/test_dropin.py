@@ -136,10 +136,10 @@ def test_an_argument_that_changes_at_each_call_is_not_traced_for_ever(cold, monk
     x, traces, real = images("cpu").detach(), [], replay.Tracer.replay
     monkeypatch.setattr(replay.Tracer, "replay", lambda *given: traces.append(given) or real(*given))
     ours, theirs = (torch.nn.BatchNorm2d(x.shape[1], momentum=None, dtype=x.dtype) for _ in range(2))
-    for step in range(replay.MAX_REPLAYS + 5):
-        theirs(x + step)
+    for shift in range(replay.MAX_REPLAYS + 5):
+        theirs(x + shift)
         with mi.options(backend="hip"), mt.enable(devices=["cpu"]):
-            ours(x + step)
+            ours(x + shift)
     assert len(traces) == replay.MAX_REPLAYS
     torch.testing.assert_close(ours.running_mean, theirs.running_mean)
 
