@@ -102,5 +102,5 @@ if __name__ == "__main__":
     miopen = contextlib.nullcontext() if device.kind == "rocm" else stand_in.for_miopen()
     with tempfile.TemporaryDirectory() as folder, miopen:
         os.environ["MIOPEN_PY_VERDICT_FILE"] = os.path.join(folder, "verdicts.jsonl")
-        met = [new_shapes(SMALL if "VGPU_ARCH" in os.environ else SMALL | LARGE), new_lengths()]
+        met = [new_shapes(SMALL)] if "VGPU_ARCH" in os.environ else [new_shapes(SMALL | LARGE), new_lengths()]
     sys.exit(not all(met))

@@ -29,7 +29,7 @@ def convolution(rows):
     return call_of(mi.conv2d, x, w, padding=1)
 
 
-PROBLEMS = [(softmax, 5000), (softmax, 32768), (convolution, 512), (convolution, 4096)]
+PROBLEMS = [(softmax, 5000), (softmax, 32768), (convolution, 512), (convolution, 8192)]
 
 
 def planned(call, **keywords):

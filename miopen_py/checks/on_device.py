@@ -31,6 +31,7 @@ class Summary(NamedTuple):
 
 
 SUMMARY_BYTES = 8 * len(Summary._fields)
+OF_NOTHING = Summary._make([0.0] * len(Summary._fields))  # for an absent tensor
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,8 +64,9 @@ class OnDevice:
                 row, parts = start + index * SUMMARY_BYTES, start + rows.nbytes
                 comparer(device, tensor)(stream, self.addresses[index], others[index], row, parts)
         device.transfer("DtoH", rows.ctypes.data, start, rows.nbytes, stream)
-        rows[[not tensor for tensor in self.tensors]] = 0  # an absent tensor counts as an empty one
-        return [Summary(*row) for row in rows.tolist()]
+        return [
+            Summary(*row) if tensor else OF_NOTHING for tensor, row in zip(self.tensors, rows.tolist(), strict=True)
+        ]
 
     @property
     def is_finite(self) -> bool:
@@ -89,12 +91,13 @@ def comparer(device: GPU, tensor: TensorDescriptor) -> Callable[[int, int, int, 
     summarize = kernels.bind(
         device, source, "summarize_parts", blocks, THREADS, count=tensor.size, threads=blocks * THREADS
     )
+    if blocks == 1:
+        return lambda stream, values, others, summary, parts: summarize(stream, values, others, summary)
     combine = kernels.bind(device, source, "combine_summaries", 1, THREADS, count=blocks)
 
     def compare(stream: int, values: int, others: int, summary: int, parts: int) -> None:
-        summarize(stream, values, others, parts if blocks > 1 else summary)
-        if blocks > 1:
-            combine(stream, parts, summary)
+        summarize(stream, values, others, parts)
+        combine(stream, parts, summary)
 
     return compare
 

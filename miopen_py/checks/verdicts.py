@@ -81,19 +81,19 @@ def are_obeyed(backend: str, context: Context) -> bool:
     return context.device.kind == "rocm" and options.cross_checks and miopen_is_installed()
 
 
-def _lookup(key: Key) -> Verdict | None:
-    return Verdict(FOUND_WRONG[key]) if key in FOUND_WRONG else FILE.lookup(key) or _unsaved.get(key)
-
-
 def of(call: Call, kernel: str, context: Context) -> Verdict | None:
     """What this build of our kernels has found, under these options; None if the kernel has not been checked."""
-    return _lookup(with_limits(key(call, kernel, context), context))
+    limited = with_limits(key(call, kernel, context), context)
+    return FILE.lookup(limited) or _unsaved.get(limited)
 
 
 def fault(key: Key) -> str:
     """How the kernel was wrong; empty if that is not known."""
-    found = (_lookup(key._replace(ours=build)) for build in ("", key.ours))
-    return next((verdict.fault for verdict in found if verdict and verdict.fault), "")
+    saved = FILE.records()
+    for each in (key._replace(ours=""), key):
+        if how := FOUND_WRONG.get(each) or (each in saved and saved[each].fault):
+            return how
+    return ""
 
 
 def objection(call: Call, backend: str, kernel: str, context: Context) -> str:

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from ..arrays import Adapter, DeviceArray
 from ..arrays.adapter import OWN
@@ -16,6 +16,7 @@ from ..settings import Options
 from .rule import Rule
 
 
+@lru_cache(maxsize=64)
 def bytes_tensor(nbytes: int) -> TensorDescriptor:
     return TensorDescriptor((nbytes,), DType.int8)
 

@@ -72,21 +72,25 @@ class RecordFile(Generic[Value]):
 
     def lookup(self, key: Hashable) -> Value | None:
         """The last record with this key."""
+        return self.records().get(key)
+
+    def records(self) -> Mapping[Hashable, Value]:
+        """What the file holds now."""
         file = self.path()
         with self._lock:
             try:
                 status = file.stat()
                 if self._is_too_large(file, status.st_size):
-                    return None
+                    return {}
                 if (file, (status.st_mtime_ns, status.st_size)) != (self._read.path, self._read.stamp):
                     self._catch_up(file)
                     self._read.path, self._read.stamp = file, (status.st_mtime_ns, status.st_size)
-                return self._records.get(key)
+                return self._records
             except (FileNotFoundError, NotADirectoryError):
-                return None
+                return {}
             except OSError as error:
                 files.warn_once(f"the {self._kind} file {file} cannot be read ({error.strerror})")
-                return None
+                return {}
 
     def append(self, *records: Mapping[str, object]) -> bool:
         """Returns whether they were saved."""
