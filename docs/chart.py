@@ -11,10 +11,11 @@ COLOURS = ["#2a6fb0", "#6aa5d6", "#b3d1ea"]
 
 
 def table(section):
-    """The names of the ratio columns, and each row's label and ratios."""
+    """Of the section's first table: the names of the ratio columns, and each row's label and ratios."""
     text = re.search(rf"^## {section}\n(.*?)^## ", (HERE / "performance.md").read_text(), re.MULTILINE | re.DOTALL)[1]
     head, _, *rows = (
-        [cell.strip() for cell in line.split("|")[1:-1]] for line in re.findall(r"^\|.*", text, re.MULTILINE)
+        [cell.strip() for cell in line.split("|")[1:-1]]
+        for line in re.search(r"(\n\|.*)+", text)[0].strip().splitlines()
     )
     ratios = {row[0]: [float(ratio) for ratio in re.findall(r"\*\*([\d.]+)x\*\*", " ".join(row))] for row in rows}
     return [name for name, cell in zip(head, rows[0], strict=True) if "**" in cell], ratios
@@ -43,7 +44,7 @@ def draw(axes, section):
 if __name__ == "__main__":
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "chart", "font.size": 9})
     mosaic = [["Unedited models", "Softmax"], ["Convolution", "Softmax"], ["Convolution", "Batch norm"]]
-    figure, panels = plt.subplot_mosaic(mosaic, figsize=(10, 6), layout="constrained", height_ratios=[2, 2, 3])
+    figure, panels = plt.subplot_mosaic(mosaic, figsize=(10, 7), layout="constrained", height_ratios=[4, 2, 3])
     for section, axes in panels.items():
         draw(axes, section)
     figure.savefig(HERE / "performance.svg", metadata={"Date": None, "Creator": None})

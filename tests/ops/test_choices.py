@@ -112,3 +112,14 @@ def test_with_the_system_database_no_ordinary_layer_gets_the_naive_solver_or_one
     """
     done = python(code=code, env={"VGPU_SYSTEM_DB": 1, "VGPU_COMPUTE_UNITS": 304, "MIOPEN_USER_DB_PATH": tmp_path})
     assert set(done.stdout.splitlines()) == {"True hip", "False miopen"}
+
+
+@pytest.mark.vgpu
+def test_deterministic_leaves_out_the_solvers_that_ignore_it(cold, monkeypatch):
+    """Debian's builds have no Composable Kernel, so here every solver takes the name of one of its own."""
+    monkeypatch.setattr(mi.raw.solvers, "name_of", lambda solver: "ConvHipImplicitGemmGroupWrwXdlops")
+    dy, x = tensor(2, 4, 6, 6, dtype="float32"), tensor(2, 4, 8, 8, dtype="float32")
+    assert mi.explain(mi.conv_backward_weights, dy, x, (4, 4, 3, 3)).backend == "miopen"
+    with mi.options(deterministic=True):
+        backend = mi.explain(mi.conv_backward_weights, dy, x, (4, 4, 3, 3)).backend
+    assert backend == ("hip" if miopen_version() < (3, 5, 1) else "miopen")

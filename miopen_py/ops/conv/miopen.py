@@ -12,7 +12,7 @@ from ...dtypes import DType
 from ...errors import MIOpenError
 from ...family import ONE, ZERO, Context, Declined, Route, Runner, c_call, void
 from ...family.native import find_enforce
-from ...raw import ffi, messages, solvers
+from ...raw import binding, ffi, messages, solvers
 from ...runtime import rocblas
 from . import plain
 from .find import Finder, Solution, owned
@@ -34,10 +34,17 @@ def routes(problem: Convolution | BiasGradient, context: Context) -> Iterator[Ro
     else:
         offered = list(dict.fromkeys([*found, *listed]))
     for solver in offered:
+        if context.options.deterministic and _ignores_determinism(solver):
+            continue
         route = _solver_route(finder, solver, found.get(solver), is_first=solver == next(iter(listed), None))
         yield route._replace(guessed_kind=listed.get(solver, ""))
     if _fusable(problem):
         yield Route(FUSION, partial(_fused, finder), note="fused into one kernel", needs_trial=True)
+
+
+def _ignores_determinism(solver: int) -> bool:
+    """Before 3.5.1, MIOpen lists Composable Kernel's grouped gradients even then, though they add with atomics."""
+    return binding.version() < (3, 5, 1) and solvers.name_of(solver).endswith(("GroupBwdXdlops", "GroupWrwXdlops"))
 
 
 def _may_search(context: Context) -> bool:
