@@ -9,6 +9,7 @@ import miopen_py as mi
 from miopen_py.engine import candidates
 from miopen_py.family import Case, call_of
 from miopen_py.family.rule import miopen_version
+from miopen_py.raw import solvers
 
 pytestmark = pytest.mark.once
 
@@ -117,7 +118,7 @@ def test_with_the_system_database_no_ordinary_layer_gets_the_naive_solver_or_one
 @pytest.mark.vgpu
 def test_deterministic_leaves_out_the_solvers_that_ignore_it(cold, monkeypatch):
     """Debian's builds have no Composable Kernel, so here every solver takes the name of one of its own."""
-    monkeypatch.setattr(mi.raw.solvers, "name_of", lambda solver: "ConvHipImplicitGemmGroupWrwXdlops")
+    monkeypatch.setattr(solvers, "name_of", lambda solver: "ConvHipImplicitGemmGroupWrwXdlops")
     dy, x = tensor(2, 4, 6, 6, dtype="float32"), tensor(2, 4, 8, 8, dtype="float32")
     assert mi.explain(mi.conv_backward_weights, dy, x, (4, 4, 3, 3)).backend == "miopen"
     with mi.options(deterministic=True):
