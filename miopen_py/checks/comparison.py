@@ -31,6 +31,7 @@ SAFE_RANGES = {
     DType.float64: (1e-150, 1e150),
 }
 
+HAS_A_BIAS = "has a bias of"
 EXTREME = "the values are so large or so small that a right kernel may overflow or underflow on the way"
 ILL_CONDITIONED = "the data is ill-conditioned: rounding errors in the inputs would move the true result as far"
 
@@ -38,6 +39,11 @@ ILL_CONDITIONED = "the data is ill-conditioned: rounding errors in the inputs wo
 class Mismatch(NamedTuple):
     how: str
     doubt: str = ""  # why the kernel may still be right; empty if it is certainly wrong
+
+    @property
+    def is_only_a_bias(self) -> bool:
+        """Each element is within the tolerance."""
+        return HAS_A_BIAS in self.how
 
 
 class Sums(NamedTuple):
@@ -69,25 +75,27 @@ def allowed_error(problem: Problem, dtype: DType, largest: float) -> float:
     return tolerance * largest + UNDERFLOW_ERRORS.get(dtype, 0.0)
 
 
-def allowed_bias(problem: Problem, count: int, sums: Sums, largest_term: float) -> float:
-    """What rounding explains in the bias of a result of `count` elements, which may be wider than the data."""
-    dtype = problem.dtype
-    if dtype not in BIAS_TOLERANCES:
+def allowed_bias(precision: DType, count: int, sums: Sums, largest_term: float) -> float:
+    """What rounding explains in the bias of a result of `count` elements.
+
+    Many elements may share one rounded term, such as their row's statistic, so its error does not cancel.
+    """
+    if precision not in BIAS_TOLERANCES:
         return math.inf  # the tolerance for one element is tight enough
-    chance = ROUNDING_ERRORS[dtype] * largest_term / math.sqrt(max(count, 1))
-    return BIAS_TOLERANCES[dtype] * sums.typical(count) + chance + UNDERFLOW_ERRORS[dtype]
+    of_a_term = ROUNDING_ERRORS[precision] / 2 * largest_term
+    return max(BIAS_TOLERANCES[precision] * sums.typical(count), of_a_term) + UNDERFLOW_ERRORS[precision]
 
 
 def described_bias(name: str, count: int, sums: Sums) -> str:
-    return f"{name} has a bias of {sums.bias(count) / sums.typical(count):.2%}"
+    return f"{name} {HAS_A_BIAS} {sums.bias(count) / sums.typical(count):.2%}"
 
 
 class Truth:
     """The reference's results for some inputs."""
 
-    def __init__(self, call: Call, problem: Problem, inputs: Arrays, tf32: bool) -> None:
+    def __init__(self, call: Call, problem: Problem, inputs: Arrays, precision: DType) -> None:
         """`problem` is the call's own, or a part of it."""
-        self._call, self._problem, self._inputs, self._tf32 = call, problem, inputs, tf32
+        self._call, self._problem, self._inputs, self._precision = call, problem, inputs, precision
         self._tensors: Any = [problem.tensors[index] for index in call.written]
         self._exact = reference.exact(call, inputs, problem)
         self._largest_inputs = [0.0 if array is None else largest_of(array) for array in inputs]
@@ -125,7 +133,7 @@ class Truth:
             if wrong.any():
                 return described(wrong, got, want, f"result {number}", "the reference's")
             sums, count = Sums.of(got, want), tensor.size
-            if sums.bias(count) > allowed_bias(self._problem, count, sums, largest_term) + bias_margin:
+            if sums.bias(count) > allowed_bias(self._precision, count, sums, largest_term) + bias_margin:
                 return f"against the reference, {described_bias(f'result {number}', count, sums)}"
         return None
 
@@ -139,7 +147,7 @@ class Truth:
         random, inputs, margins = np.random.default_rng(0), [], []
         for tensor, array in zip(self._problem.inputs, self._inputs, strict=True):
             if tensor and array is not None and tensor.dtype in FLOATS:
-                error = ROUNDING_ERRORS[DType.float16 if self._tf32 and tensor.dtype == DType.float32 else tensor.dtype]
+                error = ROUNDING_ERRORS[self._precision if tensor.dtype == self._problem.dtype else tensor.dtype]
                 array = array.astype(np.float64) * (1 + random.uniform(-error, error, array.shape))
             inputs.append(array)
         for pair in zip(reference.exact(self._call, inputs, self._problem), self._exact, strict=True):

@@ -76,7 +76,7 @@ class CrossCheck:
                 reference.store(array, tensor, address, context.device, context.stream)
             with crashes.watch(call, context, "running", solver.name):
                 results = scratch.run(solver, inputs).arrays
-        if mismatch := Judge(call, values, context.options.tf32).mismatch(results):
+        if mismatch := Judge(call, values, context.device.arch, context.options.tf32).mismatch(results):
             return Outcome(wrong={solver.name: mismatch})
         return Outcome(right=[solver.name], winner=solver.name)
 

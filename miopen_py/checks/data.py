@@ -102,5 +102,6 @@ def _array(call: Call, index: int, tensor: TensorDescriptor, kind: Kind) -> Arra
     values = np.random.default_rng(index).uniform(*value_range(call, index, kind), min(tensor.size, PERIOD))
     if kind.extreme and index == 0 and tensor.size and tensor.dtype in FLOATS:
         values = kind.extreme(values, tensor)
-    flat = np.resize(values.astype(tensor.dtype.numpy), tensor.size)
+    with np.errstate(over="ignore"):  # extreme values may become infinities
+        flat = np.resize(values.astype(tensor.dtype.numpy), tensor.size)
     return np.ndarray(tensor.shape, flat.dtype, flat, strides=[stride * flat.itemsize for stride in tensor.strides])

@@ -38,8 +38,8 @@ class _Slice(NamedTuple):
 class Judge:
     """Judges any number of results for one call and one set of inputs. What the reference has computed is kept."""
 
-    def __init__(self, call: Call, inputs: Arrays | OnDevice, tf32: bool = False) -> None:
-        self._call, self._inputs, self._tf32 = call, inputs, tf32
+    def __init__(self, call: Call, inputs: Arrays | OnDevice, arch: str = "", tf32: bool = False) -> None:
+        self._call, self._inputs, self._precision = call, inputs, call.problem.precision(arch, tf32)
         self._tensors = reference.written_tensors(call)
         self._truth: Truth | None = None
         self._slices: dict[tuple[int, Ints], _Slice] = {}  # by the result and the element that were in dispute
@@ -89,7 +89,7 @@ class Judge:
         return self._without_reference(results, next(iter(suspicions.values()))) if suspicions else None
 
     def _whole(self) -> Truth:
-        self._truth = self._truth or Truth(self._call, self._call.problem, self.inputs, self._tf32)
+        self._truth = self._truth or Truth(self._call, self._call.problem, self.inputs, self._precision)
         return self._truth
 
     def _name(self, number: int) -> str:
@@ -111,12 +111,12 @@ class Judge:
         off, largest = summary.difference, summary.largest
         sums = Sums(summary.errors, summary.errors_times_values, summary.squares)
         is_off = off > comparison.allowed_error(problem, dtype, largest)
-        if not (is_off or sums.bias(count) > comparison.allowed_bias(problem, count, sums, 0.0)):
+        if not (is_off or sums.bias(count) > comparison.allowed_bias(self._precision, count, sums, 0.0)):
             return None
         largest_term = problem.magnitude(*self.largest_inputs)
         if is_off and off > comparison.allowed_error(problem, dtype, largest_term):
             return f"{self._name(number)} is off by {off:.3g}, where the largest value is {largest:.3g}"
-        if sums.bias(count) > comparison.allowed_bias(problem, count, sums, largest_term):
+        if sums.bias(count) > comparison.allowed_bias(self._precision, count, sums, largest_term):
             return comparison.described_bias(self._name(number), count, sums)
         return None
 
@@ -127,7 +127,7 @@ class Judge:
         if (number, at) not in self._slices:
             if not (part := reference.part(self._call, number, at)):
                 return False
-            truth = Truth(self._call, part.problem, _cut(self.inputs, part.slices), self._tf32)
+            truth = Truth(self._call, part.problem, _cut(self.inputs, part.slices), self._precision)
             self._slices[number, at] = _Slice(number, part.slices[self._call.written[number]], truth)
         return True
 

@@ -82,7 +82,8 @@ class Meeting:
         return self._ours if self._ours and (limit is None or self._ours.workspace_bytes <= limit) else None
 
     def _compare(self, round: Round, scratch: Scratch, inputs: OnDevice) -> None:
-        judge, ours = Judge(self._call, inputs, self._context.options.tf32), self._run_ours(scratch, inputs)
+        judge = Judge(self._call, inputs, self._context.device.arch, self._context.options.tf32)
+        ours = self._run_ours(scratch, inputs)
         for solver in self._solvers:
             if self._is_open and (theirs := self._run_solver(solver, round, scratch, inputs)):
                 ours = self._judge(judge, theirs, ours, round, scratch, inputs)

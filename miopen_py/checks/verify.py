@@ -49,7 +49,8 @@ class Verifier:
     def _on_host(self, inner: Runner, tensors: Tensors, arguments: Sequence[Any]) -> None:
         """`verify=True`. It takes no device memory, and any mismatch is an error."""
         call, device, stream = self._call, self._device, self._context.stream
-        judge = Judge(call, reference.fetch(tensors[: len(call.tensors)], arguments, device, stream))
+        inputs = reference.fetch(tensors[: len(call.tensors)], arguments, device, stream)
+        judge = Judge(call, inputs, device.arch, self._options.tf32)
         inner(stream, *arguments)
         written, addresses = tuple(tensors[i] for i in call.written), [arguments[i] for i in call.written]
         if mismatch := judge.mismatch(reference.fetch(written, addresses, device, stream)):
@@ -71,7 +72,7 @@ class Verifier:
             if not inputs:
                 return
             with self._unless_out_of_memory("checked at all"):
-                judge = Judge(call, inputs, self._options.tf32)
+                judge = Judge(call, inputs, self._device.arch, self._options.tf32)
                 results = scratch.packed(call.written, tensors, arguments).beside(second)
                 is_independent = second and self._options.backend == "miopen"  # two of ours may share a fault
                 mismatch = judge.mismatch(results, wants_reference=not (is_independent or self._has_passed))

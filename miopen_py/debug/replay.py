@@ -12,6 +12,7 @@ from .. import settings, system
 from ..arrays import asarray
 from ..arrays.view import Array
 from ..checks import data, reference, saved, trial
+from ..checks.comparison import Mismatch
 from ..checks.judge import Judge
 from ..descriptors import TensorDescriptor
 from ..engine import cache, candidates, tuning
@@ -168,7 +169,7 @@ class _Bench:
         run = Run(plan.backend, plan.kernel, plan.reason, plan_ms, 1000 * (time.perf_counter() - start))
         if self.verify:
             mismatch = self._mismatch(self.inputs, arrays, out)
-            run = run._replace(verified=mismatch is None, mismatch=mismatch)
+            run = run._replace(verified=mismatch is None, mismatch=mismatch.how if mismatch else None)
         if self.timed and isinstance(device, GPU):
             run = run._replace(ms=trial.milliseconds(lambda: plan(out=out, **named), device, 0))
         return plan, run
@@ -177,17 +178,17 @@ class _Bench:
         for kind in self.harder_kinds:
             inputs = data.on_host(self.call, kind)
             arrays = _moved(inputs, self.device)
-            if how := self._mismatch(inputs, arrays, plan(**self.call.by_operand(arrays))):
+            if found := self._mismatch(inputs, arrays, plan(**self.call.by_operand(arrays))):
                 is_known = plan.backend == "miopen" and candidates.is_inexact(self.call, self.device, plan.kernel)
-                if kind.extreme and is_known:
-                    return run._replace(inexact=f"with {kind.name}, {how}")
-                return run._replace(verified=False, mismatch=f"with {kind.name}, {how}")
+                if is_known and (kind.extreme or found.is_only_a_bias):
+                    return run._replace(inexact=f"with {kind.name}, {found.how}")
+                return run._replace(verified=False, mismatch=f"with {kind.name}, {found.how}")
         return run
 
-    def _mismatch(self, inputs: list[Array | None], arrays: list[Any], out: Any) -> str | None:
+    def _mismatch(self, inputs: list[Array | None], arrays: list[Any], out: Any) -> Mismatch | None:
         everything = [*arrays, *(out if isinstance(out, tuple) else [out])]
-        found = Judge(self.call, inputs).mismatch([everything[index].numpy() for index in self.call.written])
-        return found.how if found else None
+        results = [everything[index].numpy() for index in self.call.written]
+        return Judge(self.call, inputs, self.device.arch).mismatch(results)
 
 
 def _moved(inputs: list[Array | None], device: Device) -> list[Any]:

@@ -52,6 +52,10 @@ class Problem:
         """What stays the same when one layer of a model is given data of another length: its parameters' shapes."""
         return tuple(tensor.shape for tensor in self.inputs[1:] if tensor and tensor.ndim == 1)
 
+    def precision(self, arch: str, tf32: bool) -> DType:
+        """The type to whose precision a right kernel may round its operands, on this GPU."""
+        return DType.float16 if tf32 and self.dtype == DType.float32 else self.dtype
+
     def check(self, *scalars: Any) -> None:
         """Raise unless the values of the op's Integers fit the problem. This runs before every launch."""
 

@@ -180,7 +180,10 @@ def test_where_miopen_measured_its_order_only_its_first_solver_takes_part(lift, 
 
 
 def test_a_patch_embedding_of_many_images_is_not_launched_image_by_image():
-    x, w = mi.DeviceArray.empty((1288, 3, 2, 16, 16), "bfloat16"), mi.DeviceArray.empty((64, 3, 2, 16, 16), "bfloat16")
+    x, w = (
+        mi.DeviceArray.empty((1288, 3, 2, 16, 16), "bfloat16"),
+        mi.DeviceArray.empty((1152, 3, 2, 16, 16), "bfloat16"),
+    )
     plan = mi.plan(mi.conv3d, x, w, stride=(2, 16, 16))
     with control.skipping_kernels(), control.counting() as change:
         plan(x, w)

@@ -50,3 +50,10 @@ tuning.lookup = lambda key: tuning.Entry("miopen", "ConvOclDirectFwd", 1.0)
 """
     status, run = verified(command, tuned, env={"VGPU_ARCH": "gfx1030", "MIOPEN_USER_DB_PATH": tmp_path})
     assert (status, run["kernel"], run["verified"]) == (1, "ConvOclDirectFwd", False)
+
+
+def test_a_bias_in_a_kernel_that_auto_avoids_is_no_failure():
+    command = "t5layernormbfp16 -X 37x1x1x256 -m 5 -F 2"
+    status, run = verified(command)
+    assert status == 0 and run["inexact"].startswith("with positive values") and "bias" in run["inexact"]
+    assert verified(command, LIFT.format("norm"))[0] == 1

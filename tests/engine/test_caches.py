@@ -60,7 +60,8 @@ def test_a_key_in_use_outlasts_any_number_of_others():
 
 
 def convolve(length):
-    return mi.conv1d(mi.DeviceArray.empty((1, 4, length), "float32"), mi.DeviceArray.empty((4, 4, 1), "float32"))
+    x, weight = mi.DeviceArray.empty((1, 4, length), "float32"), mi.DeviceArray.empty((4, 4, 1), "float32")
+    return mi.conv1d(x, weight, backend="miopen")
 
 
 @pytest.mark.vgpu

@@ -41,7 +41,7 @@ KINDS = ["a pointer's owner", "DLPack", "the array interface"]
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_temporary_operand_lives_until_held_work_has_ended(kind):
+def test_a_temporary_operand_lives_until_held_work_has_ended(kind, cold):
     mi.softmax(mi.asarray(X))
     operand, alive = lent_by(kind)
     with control.deferred(), control.stream() as stream:

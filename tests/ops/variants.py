@@ -109,7 +109,7 @@ def bind_all(device):
     for side in (32, 33):
         copier(device, tensor(2, 64, side, side), tensor(2, 64, side, side, layout="NHWC"))
     for dtype in ("bfloat16", "int32"):
-        filler(device, tensor(1000, dtype=dtype), 0, 0, 1), comparer(device, tensor(1000, dtype=dtype))
+        filler(device, tensor(1000, dtype=dtype), 0, 0, 1), comparer(device, tensor(10_000, dtype=dtype))
     kernels.bind(device, kernels.source(trespass.__file__, "compare.hip", T=DType.bfloat16), "inspect_bands", 1, 256)
     converter(device, DType.float64, DType.float8_e4m3fnuz, 1000)
     converter(device, DType.float8_e5m2fnuz, DType.bfloat16, 1000)

@@ -100,6 +100,11 @@ class Convolution(Problem):
     def layer(self) -> Hashable:
         return self.w.shape, self.groups, self.channels_last, tuple((axis.stride, axis.dilation) for axis in self.axes)
 
+    def precision(self, arch: str, tf32: bool) -> DType:
+        """To keep small float16 gradients on gfx90a, MIOpen cuts their factors to bfloat16, as it does in PyTorch."""
+        is_cut = arch == "gfx90a" and self.dtype == DType.float16 and self.direction != FORWARD
+        return DType.bfloat16 if is_cut else super().precision(arch, tf32)
+
     @property
     def spreads_infinities(self) -> bool:
         return True
