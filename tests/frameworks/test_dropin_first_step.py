@@ -1,7 +1,11 @@
 """A model's first step under the drop-in, with an empty cache of kernels."""
 
 import pytest
+import torch
+from dropins import compare, ran, tensor, with_gradients
 from support import python
+
+from miopen_py.runtime import kernels
 
 PROGRAM = """
     import hashlib, pathlib, sys, threading, torch, miopen_py as mi, miopen_py.torch as mt
@@ -33,3 +37,14 @@ def test_the_gradients_kernels_are_compiled_in_the_forward_pass_and_a_second_pro
     assert int(in_forward) > 3 and in_backward == "0"
     assert second.stdout.split() == ["0", "0", bits]
     assert "compiling" not in first.stderr
+
+
+@pytest.mark.gpu
+def test_a_second_derivative_runs_while_the_process_waits_for_the_compiler(cold, monkeypatch):
+    def program():
+        x = tensor((3, 11), "cpu")
+        _, dx = with_gradients(torch.softmax(x, -1), [x], create_graph=True)
+        return with_gradients([dx * dx], [x])
+
+    monkeypatch.setattr(kernels.waiting, "is_under_way", lambda: True)
+    assert "softmax" in ran(compare(program, "cpu", "hip", tolerance=1e-9))

@@ -10,7 +10,6 @@ from typing import Any
 
 import torch
 
-from ... import errors
 from ...descriptors import TensorDescriptor
 from ...engine.ahead import compile_ahead
 from ...family import call_of
@@ -37,7 +36,7 @@ def start(record: Record, tensors: Sequence[Any], options: Options) -> None:
     if not kernels.waiting.is_under_way():
         return
     apply = functools.partial(_rehearse, tensors[0], options)
-    with contextlib.suppress(errors.Error):
+    with contextlib.suppress(Exception):  # such as a second derivative's arithmetic on results that have no memory
         made = apply(record.op.function, **record.keywords(tensors))
         if is_recorded(*tensors):
             results = made if isinstance(made, list) else [made]
