@@ -100,6 +100,7 @@ def test_a_process_ends_cleanly_with_compilations_under_way(ending, tmp_path):
                 time.sleep(0.01)
             return real(*source)
 
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job starts with it ignored
         has_started, compilation._cores, gpu(0).compile = threading.Event(), threading.Lock(), after_the_main_thread
         with kernels.rehearsal():
             bind(0), has_started.wait(), bind(1), bind(2)

@@ -1,7 +1,5 @@
 """Runs PyTorch code with the drop-in and without, for the tests to compare."""
 
-import contextlib
-
 import pytest
 import support
 import torch
@@ -44,13 +42,9 @@ def left(drop_in):
     return {row.op: row.reason for row in drop_in._counts() if row.backend == PYTORCH}
 
 
-@contextlib.contextmanager
 def without_tf32():
-    before, torch.backends.cudnn.allow_tf32 = torch.backends.cudnn.allow_tf32, False
-    try:
-        yield
-    finally:
-        torch.backends.cudnn.allow_tf32 = before
+    cudnn = torch.backends.cudnn
+    return cudnn.flags(enabled=cudnn.enabled, deterministic=cudnn.deterministic, allow_tf32=False)
 
 
 def compare(program, device, backend=None, ops="all", tolerance=None, same_strides=0):
