@@ -20,6 +20,12 @@ X = seeded((3, 37))
 SOFTMAX = wide(X).softmax(-1)
 
 
+@pytest.fixture(autouse=True)
+def no_earlier_garbage():
+    """It may hold a handle. To destroy that waits for the device, and so ends the work that a test holds back."""
+    gc.collect()
+
+
 class Owner:
     def __init__(self):
         self.array = mi.asarray(X)
@@ -41,14 +47,14 @@ KINDS = ["a pointer's owner", "DLPack", "the array interface"]
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_temporary_operand_lives_until_held_work_has_ended(kind, cold):
+def test_a_temporary_operand_lives_until_held_work_has_ended(kind):
     mi.softmax(mi.asarray(X))
     operand, alive = lent_by(kind)
     with control.deferred(), control.stream() as stream:
         y = mi.softmax(operand, stream=stream)
         del operand
         gc.collect()
-        assert alive() and control.counters().held
+        assert control.counters().held and alive()
 
         control.synchronize(stream)
         gc.collect()
