@@ -58,8 +58,8 @@ def our_build() -> str:
     import hashlib  # slow to import
 
     package, digest = Path(__file__).parents[1], hashlib.sha256()
-    for pattern in ("*/*.h", "*/*.hip", "ops/*/*.*"):
-        for path in sorted(filter(Path.is_file, package.glob(pattern))):
+    for pattern in ("**/*.h", "**/*.hip", "ops/*/*.py"):
+        for path in sorted(package.glob(pattern)):
             digest.update(path.read_bytes())
     return digest.hexdigest()[:16]
 

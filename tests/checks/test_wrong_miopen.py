@@ -245,3 +245,21 @@ def test_a_new_build_of_our_kernels_drops_their_verdicts_but_not_miopens_faults(
 
     as_a_new_build("third")
     assert not is_used(victim.call, theirs)
+
+
+@pytest.mark.parametrize(
+    ("name", "is_new_build"),
+    [
+        ("ops/conv/igemm.hip", True),
+        ("ops/conv/tiling.py", True),
+        ("family/matrix.h", True),
+        ("ops/__pycache__/__init__.cpython-311.opt-2.pyc", False),
+        ("ops/conv/tiling.py.orig", False),
+    ],
+)
+def test_only_the_source_of_our_kernels_makes_a_new_build(name, is_new_build, monkeypatch, tmp_path):
+    monkeypatch.setattr(verdicts, "__file__", str(tmp_path / "checks/verdicts.py"))
+    before = verdicts.our_build.__wrapped__()
+    (tmp_path / name).parent.mkdir(parents=True)
+    (tmp_path / name).write_text("changed")
+    assert (verdicts.our_build.__wrapped__() != before) == is_new_build
