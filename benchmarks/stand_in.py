@@ -34,7 +34,7 @@ def for_miopen(extra=None):
         (candidates, "rules_that_hold", lambda case: ()),
         (candidates, "rules_of_route", lambda case: ()),
         (verdicts, "are_obeyed", lambda backend, context: context.options.cross_checks),
-        *((family.module("miopen"), "routes", routes_of(family)) for family in FAMILIES),
+        *((family.module("miopen"), "routes", routes_of(family)) for family in FAMILIES if family.has("miopen")),
     ]
     with contextlib.ExitStack() as stack:
         for patch in patches:

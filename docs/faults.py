@@ -91,6 +91,7 @@ def section(title, rules):
 if __name__ == "__main__":
     sections = {"Any op": tensor_rules.RULES}
     for family in FAMILIES:
-        sections[TITLES.get(family.name, family.name.replace("_", " ").capitalize())] = family.module("rules").RULES
+        if family.rules:
+            sections[TITLES.get(family.name, family.name.replace("_", " ").capitalize())] = family.rules
     print(HEADER, by_release([rule for rules in sections.values() for rule in rules]), sep="\n")
     print(*(section(title, rules) for title, rules in sections.items()), sep="\n")

@@ -5,8 +5,9 @@ A family is a folder. Its `__init__` has the public functions and a `Family`; it
     problem      validates a call and reduces it to a Problem
     reference    run(problem, *inputs, **scalars): from float64 arrays to the results, and then the updated inputs;
                  part(problem, result, at): a slice of a large problem that holds one element of a result (optional)
-    miopen, hip  routes(problem, context): the ways to run it, best first
-    rules        RULES: MIOpen's faults
+    hip          routes(problem, context): the ways to run it on our kernels, best first
+    miopen       the same on MIOpen (optional)
+    rules        RULES: MIOpen's faults (optional)
     samples      calls for `doctor --check`, the support table and the tests that all ops share
     driver       GRAMMARS, which read MIOpenDriver commands; command(problem, **integers) writes one (optional)
     gradient     GRADIENTS: each op's derivative, in terms of our ops (optional)

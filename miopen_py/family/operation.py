@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,9 @@ from ..errors import DTypeError, ShapeError, UnsupportedError
 from ..runtime import GPU, as_stream
 from .docstrings import document_op
 from .problem import Problem
+
+if TYPE_CHECKING:
+    from .rule import Rule
 
 COMMON_KEYWORDS = ("out", "backend", "stream")
 MAX_LIST_DEPTH = 2
@@ -223,6 +226,11 @@ class Family:
     def has(self, name: str) -> bool:
         """Whether the folder has one of the optional modules."""
         return importlib.util.find_spec(f"{self.package}.{name}") is not None
+
+    @property
+    def rules(self) -> Sequence["Rule"]:
+        """MIOpen's faults in these ops."""
+        return self.module("rules").RULES if self.has("rules") else ()
 
 
 def operation_of(function: object) -> Operation:

@@ -14,11 +14,12 @@ from .rule import Case, Effect, Rule
 MODEST_WORKSPACE_BYTES = 256 << 20
 MAX_WORKSPACE_RATIO = 4  # to the bytes of all the tensors. MI300's best assembly solvers need up to 3
 MAX_GROUPS = 65535  # in y or z, on gfx12
+NO_SUCH_OP = Rule(id="no-such-op", message="MIOpen has no such op", effect="declines", code=None)
 
 
 def rules_of(family: Family) -> list[Rule]:
-    """All that hold for a family, these first."""
-    return [*RULES, *family.module("rules").RULES]
+    """All that hold for a family. Those about tensors hold only if it calls MIOpen."""
+    return [*RULES, *family.rules] if family.has("miopen") else [*family.rules, NO_SUCH_OP]
 
 
 def deduced_layout(tensor: TensorDescriptor) -> str:

@@ -110,7 +110,7 @@ def victim(name, dtype, lift):
     victim = victims(dtype)[name]
     if not binding.exported(f"miopen{victim.function}"):
         pytest.skip("this MIOpen lacks the function")
-    for rule in victim.call.op.family.module("rules").RULES:
+    for rule in victim.call.op.family.rules:
         if rule.remedy == "avoid" and rule.effect in ("slow", "inexact"):
             lift(rule.id)
     return victim

@@ -81,6 +81,17 @@ def test_its_rule_steers_plans(toy):
     assert mi.plan(toy, [A, B, C]).reason == "MIOpen is given two float32 terms, and nothing else"
 
 
+@pytest.mark.amd
+def test_it_may_leave_out_miopen_and_rules(toy, monkeypatch):
+    for name in ("miopen", "rules"):
+        monkeypatch.setitem(sys.modules, f"toy.{name}", None)
+    terms = [A[:2], B[:2]]
+    assert mi.plan(toy, terms).reason == mi.explain(toy, terms).reason == "MIOpen has no such op"
+    assert_close(toy(terms), wide(A[:2]) + wide(B[:2]))
+    with pytest.raises(mi.UnsupportedError, match="the problem is valid, but MIOpen has no such op"):
+        toy(terms, backend="miopen")
+
+
 def test_explain_has_its_finding_its_command_and_a_repro(toy, monkeypatch):
     report = mi.explain(toy, [A, B, C], scale=2.0)
     assert [finding.code for finding in report.findings] == ["toy-terms"]

@@ -15,7 +15,7 @@ from miopen_py.family.rule import miopen_version
 
 pytestmark = pytest.mark.once
 
-RULES = [*tensor_rules.RULES, *(rule for family in FAMILIES for rule in family.module("rules").RULES)]
+RULES = [*tensor_rules.RULES, *(rule for family in FAMILIES for rule in family.rules)]
 WITNESSED = [rule for rule in RULES if rule.id in WITNESSES]
 
 

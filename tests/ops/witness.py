@@ -21,7 +21,7 @@ from miopen_py.family.rule import miopen_version
 from miopen_py.runtime import gpu
 from miopen_py.settings import Options
 
-RULES = {rule.id: (family, rule) for family in FAMILIES for rule in family.module("rules").RULES}
+RULES = {rule.id: (family, rule) for family in FAMILIES for rule in family.rules}
 # The largest error that is right, as a share of the largest expected value.
 TOLERANCES = {"float64": 1e-12, "float32": 2e-5, "float16": 3e-3, "bfloat16": 2e-2, "int32": 0}
 

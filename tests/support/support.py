@@ -118,7 +118,7 @@ def assert_close(result, expected, tolerance=None, scale=None):
 
 def lift(id, set_attribute=setattr):
     """Take a rule off its family's list."""
-    modules = [family.module("rules") for family in FAMILIES]
+    modules = [family.module("rules") for family in FAMILIES if family.rules]
     (module,) = (module for module in modules if id in [rule.id for rule in module.RULES])
     set_attribute(module, "RULES", [rule for rule in module.RULES if rule.id != id])
 
