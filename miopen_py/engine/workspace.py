@@ -109,7 +109,7 @@ def has_gaps(array: Any) -> bool:
         return False
     try:
         return not _is_packed(view(array).descriptor)
-    except DTypeError:  # the usual workspace is uint8, which no descriptor can say, so its framework is asked
+    except DTypeError:  # no descriptor can say its dtype, such as uint32, so its framework is asked
         if hasattr(array, "is_contiguous"):
             return True
         if hasattr(array, "flags"):

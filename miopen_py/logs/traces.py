@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from ..descriptors import TensorDescriptor
-from ..dtypes import DType
+from ..dtypes import BY_MIOPEN_CODE, DType
 from ..family import Finding
 from ..family.driver import SUFFIXES, CommandError, NoOpError
 from ..family.operation import FAMILIES
@@ -23,7 +23,6 @@ MAX_NOTES = 1 << 10
 _SIGNATURE = re.compile(r"miopenStatus_t (?:__cdecl )?(miopen\w{1,80})\(")
 _SETS_TENSOR = re.compile(r"miopenSet(?:4d|Nd)?TensorDescriptor(?:Ex|V2|WithLayout)?")
 _COMPUTES = re.compile(r"miopen(?!Get|Set|Create|Destroy|Init)\w*(?:Forward|Backward|Tensor|Execute)\w*")
-_DTYPES = {int(dtype.miopen): dtype for dtype in DType}
 _SUFFIXES = SUFFIXES | {DType.int8: "int8", DType.float64: "fp64"}
 
 ASK_FOR_COMMANDS = "MIOPEN_ENABLE_LOGGING_CMD=1 adds a line that shows it."
@@ -39,7 +38,7 @@ class Dtypes:
     def note(self, arguments: dict[str, str]) -> None:
         lengths = arguments.get("dim.values") or arguments.get("lens_in.values")
         shape = integers_in(lengths or " ".join([arguments.get(axis, "") for axis in "nchw"]))
-        dtype = next((_DTYPES.get(code) for code in integers_in(arguments.get("dataType", ""))), None)
+        dtype = next((BY_MIOPEN_CODE.get(code) for code in integers_in(arguments.get("dataType", ""))), None)
         if len(self._latest) >= MAX_SHAPES_REMEMBERED:
             self._latest, self._several = {}, set()
         if dtype and len(shape) <= 8:
