@@ -23,10 +23,10 @@ class miopenDataType_t(enum.IntEnum):
 
 
 class DType(str, enum.Enum):
-    """An element type that MIOpen knows. It equals its own name; `.numpy` is NumPy's dtype for it."""
+    """An element type: MIOpen's, and bool and uint8. It equals its own name; `.numpy` is NumPy's dtype for it."""
 
     itemsize: int
-    miopen: miopenDataType_t
+    _code: int | None  # MIOpen's
     dlpack: tuple[int, int]  # type code, bits
 
     float16 = "float16", 0, 2, 16
@@ -38,14 +38,22 @@ class DType(str, enum.Enum):
     int64 = "int64", 9, 0, 64
     float8_e4m3fnuz = "float8_e4m3fnuz", 7, 11, 8
     float8_e5m2fnuz = "float8_e5m2fnuz", 8, 13, 8
+    uint8 = "uint8", None, 1, 8
+    bool = "bool", None, 6, 8
 
-    def __new__(cls, name: str, miopen: int, dlpack: int, bits: int) -> "DType":
+    def __new__(cls, name: str, miopen: int | None, dlpack: int, bits: int) -> "DType":
         self = str.__new__(cls, name)
         self._value_ = name
         self.itemsize = bits // 8
-        self.miopen = miopenDataType_t(miopen)
+        self._code = miopen
         self.dlpack = (dlpack, bits)
         return self
+
+    @property
+    def miopen(self) -> miopenDataType_t:
+        if self._code is None:
+            raise DTypeError(f"MIOpen has no {self} type", f"Convert to one of {', '.join(BY_MIOPEN_CODE.values())}.")
+        return miopenDataType_t(self._code)
 
     @property
     def numpy(self) -> np.dtype[Any]:
@@ -63,7 +71,7 @@ class DType(str, enum.Enum):
 FLOATS = (DType.float16, DType.bfloat16, DType.float32, DType.float64)
 HALVES = (DType.float16, DType.bfloat16)
 
-BY_MIOPEN_CODE = {int(dtype.miopen): dtype for dtype in DType}
+BY_MIOPEN_CODE = {dtype._code: dtype for dtype in DType if dtype._code is not None}
 _NAMES = {
     **{dtype.name: dtype for dtype in DType},
     **{name.lower(): BY_MIOPEN_CODE[code] for name, code in miopenDataType_t.__members__.items()},
@@ -71,6 +79,7 @@ _NAMES = {
     **dict.fromkeys(["bf16", "bfp16"], DType.bfloat16),
     **dict.fromkeys(["fp32", "f32", "single"], DType.float32),
     **dict.fromkeys(["fp64", "f64", "double"], DType.float64),
+    "bool_": DType.bool,  # before NumPy 2
 }
 _DLPACK = {dtype.dlpack: dtype.name for dtype in DType} | {(10, 8): "float8_e4m3fn", (12, 8): "float8_e5m2"}
 
@@ -90,7 +99,7 @@ def as_dtype(dtype: object) -> DType:
         The DType.
 
     Raises:
-        DTypeError: MIOpen has no such type, or the name is ambiguous.
+        DTypeError: There is no such DType, or the name is ambiguous.
     """
     if isinstance(dtype, DType):
         return dtype
@@ -104,7 +113,7 @@ def as_dtype(dtype: object) -> DType:
         )
     if name == "float":
         raise DTypeError("'float' is 32 bits in C and PyTorch, but 64 in Python and NumPy", "Say float32 or float64.")
-    raise DTypeError(f"{dtype!r} is not a data type that MIOpen knows", f"Use one of {', '.join(DType)}.")
+    raise DTypeError(f"{dtype!r} is not a data type that miopen_py knows", f"Use one of {', '.join(DType)}.")
 
 
 def to_miopen_dtype(dtype: object) -> miopenDataType_t:

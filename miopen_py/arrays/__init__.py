@@ -98,7 +98,7 @@ def asarray(x: object, device: object = None) -> DeviceArray:
         `x` as a DeviceArray.
 
     Raises:
-        DTypeError: `x` is no array, or MIOpen has no such dtype.
+        DTypeError: `x` is no array, or its dtype is no DType.
         DeviceError: There is no such device.
     """
     if isinstance(x, list | tuple | float | int):

@@ -42,6 +42,8 @@ HARD = (
 def value_range(call: Call, index: int, kind: Kind) -> tuple[float, float]:
     """The lowest and the highest value of one input."""
     problem, name, tensor = call.problem, call.operands[index].name, call.problem.inputs[index]
+    if tensor and tensor.dtype in (DType.bool, DType.uint8):
+        return 0, 8  # fractions are cut off, so one bool in eight is false
     if tensor and tensor.dtype not in FLOATS:
         return (-7, 9) if kind.low is None else (8 * kind.low, 8)
     if own := problem.value_range(name):
@@ -100,7 +102,9 @@ def on_host(call: Call, kind: Kind) -> list[Array | None]:
 
 def _array(call: Call, index: int, tensor: TensorDescriptor, kind: Kind) -> Array:
     values = np.random.default_rng(index).uniform(*value_range(call, index, kind), min(tensor.size, PERIOD))
-    if kind.extreme and index == 0 and tensor.size and tensor.dtype in FLOATS:
+    if tensor.dtype not in FLOATS:
+        values = np.trunc(values)
+    elif kind.extreme and index == 0 and tensor.size:
         values = kind.extreme(values, tensor)
     with np.errstate(over="ignore"):  # extreme values may become infinities
         flat = np.resize(values.astype(tensor.dtype.numpy), tensor.size)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from .. import settings
-from ..dtypes import DType, as_dtype
+from ..dtypes import BY_MIOPEN_CODE, DType, to_miopen_dtype
 from ..errors import DTypeError
 from ..family.text import printable, quoted
 from ..logs import cleaning
@@ -130,7 +130,7 @@ def _count(text: str) -> int:
 
 def _dtype(text: str) -> DType:
     try:
-        return as_dtype(cleaning.plain(text))
+        return BY_MIOPEN_CODE[to_miopen_dtype(cleaning.plain(text))]
     except DTypeError as error:
         raise argparse.ArgumentTypeError(f"{error.rule}. {error.hint}") from None
 

@@ -47,6 +47,7 @@ struct bfloat16 { u16 bits; };
 typedef float float32;
 typedef double float64;
 typedef signed char int8;
+typedef u8 uint8;  // this and bool widen to int
 typedef int int32;
 typedef i64 int64;
 

@@ -65,7 +65,8 @@ def test_a_frameworks_own_dtypes(framework):
     for name in ("float16", "bfloat16", "float32", "float64", "int8", "int32", "int64"):
         assert mi.to_miopen_dtype(getattr(module, name)) == KNOWN[name][0]
     assert mi.as_dtype(module.ones([1]).astype("bfloat16").dtype) == "bfloat16"
-    for name in ("uint8", "complex64", "float8_e4m3fn", "float8_e5m2"):
+    assert (mi.as_dtype(module.bool), mi.as_dtype(module.uint8)) == ("bool", "uint8")
+    for name in ("int16", "complex64", "float8_e4m3fn", "float8_e5m2"):
         with pytest.raises(mi.DTypeError):
             mi.as_dtype(getattr(module, name))
 

@@ -12,6 +12,7 @@ from hypothesis.extra import numpy as arrays
 from support import assert_close, python, seeded, to_device, wide
 
 import miopen_py as mi
+from miopen_py.dtypes import BY_MIOPEN_CODE
 
 DEVICES = pytest.mark.parametrize("device", ["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
 SHAPES = arrays.array_shapes(min_dims=0, max_dims=4, min_side=0, max_side=4)
@@ -144,9 +145,9 @@ def hard_values(dtype, target):
 
 @pytest.mark.once
 @DEVICES
-@pytest.mark.parametrize("dtype", list(mi.DType))
+@pytest.mark.parametrize("dtype", BY_MIOPEN_CODE.values())
 def test_astype_rounds_as_numpy_does(device, dtype):
-    for target in mi.DType:
+    for target in BY_MIOPEN_CODE.values():
         values, expected = hard_values(dtype, target)
         result = mi.asarray(values, device).astype(target).numpy()
         assert result.dtype == expected.dtype
@@ -253,7 +254,7 @@ def test_a_bad_copy_raises_and_writes_nothing(device):
     with pytest.raises(mi.ShapeError, match="share memory"):
         mi.DeviceArray.from_pointer(array.ptr, (2, 3), "float32", (0, 1), **where).copy_from(0)
     with pytest.raises(mi.DTypeError):
-        array.astype("uint8")
+        array.astype("uint16")
     assert_same(array, X)
 
 

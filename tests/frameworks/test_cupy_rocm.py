@@ -58,6 +58,15 @@ def test_cupy_is_the_rocm_build():
     assert cupy.zeros(1).__dlpack_device__() == (10, 0)
 
 
+@pytest.mark.parametrize("dtype", ["bool", "uint8"])
+def test_bools_and_bytes_are_shared_both_ways(dtype):
+    given = cupy.asarray((X > 0).astype(dtype))
+    array = mi.asarray(given)
+    assert array.dtype == dtype and (array.numpy() == (X > 0)).all()
+    back = cupy.from_dlpack(array)
+    assert (back.dtype, back.data.ptr) == (given.dtype, given.data.ptr)
+
+
 @pytest.mark.parametrize("name", samples.CALLS)
 def test_every_op_takes_and_returns_cupy_arrays(name):
     op, arrays, parameters = samples.sample(name, cupy.asarray)

@@ -81,6 +81,15 @@ def test_a_convolution_returns_the_callers_type_and_dtype(framework, backend, dt
     assert_close(framework.numpy(y), expected, support.TOLERANCES[dtype])
 
 
+@pytest.mark.parametrize("dtype", ["bool", "uint8"])
+def test_bools_and_bytes_are_read(framework, dtype):
+    values = np.float32([[0, 1, 200], [7, 0, 0]])
+
+    array = mi.asarray(framework.array(values, dtype))
+
+    assert array.dtype == dtype and array.numpy().tolist() == values.astype(dtype).tolist()
+
+
 def test_the_reference_reads_an_array_where_it_lies(framework):
     x = framework.array(seeded((3, 5)))
 
