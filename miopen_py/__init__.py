@@ -38,6 +38,7 @@ from .ops.conv import (
     conv_transpose,
 )
 from .ops.ctc import ctc_loss, ctc_loss_backward
+from .ops.linear import linear, linear_backward
 from .ops.norm import (
     group_norm,
     group_norm_backward,
@@ -129,6 +130,8 @@ __all__ = [
     "instance_norm_backward",
     "layer_norm",
     "layer_norm_backward",
+    "linear",
+    "linear_backward",
     "lstm",
     "lstm_backward",
     "max_pool",

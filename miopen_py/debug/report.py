@@ -156,15 +156,19 @@ class Report:
         options: Options,
         machine: Machine = Machine(),  # noqa: B008  (it is immutable)
     ) -> None:
-        self._steps = [_Step(findings.logged_case(call, device, machine), device, options) for call in calls]
+        cases = [findings.logged_case(stage.call, device, machine) for call in calls for stage in call.stages]
+        self._steps = [_Step(case, device, options) for case in cases]
         self.tensors = tensors
         self.flops = sum(call.problem.flops for call in calls)
         self.traffic_bytes = sum(map(traffic, calls))
-        self.backend, self.reason = self._steps[0].backend, self._steps[0].reason
+        stages = self._steps[: len(calls[0].stages)]
+        telling = next((step for step in stages if step.backend is None), stages[0])
+        self.backend, self.reason = telling.backend, telling.reason
         self.driver_command = calls[0].driver_command
         found = list(known)
         for step in self._steps:
-            found += [*findings.by_rules(step.case, tensors), *step.last_resort()]
+            described = tensors if step.call in calls else step.case.tensors  # a stage has tensors of its own
+            found += [*findings.by_rules(step.case, described), *step.last_resort()]
         self.findings = tuple(dict.fromkeys(found))
         self.repro = repro.program(calls, options)
 

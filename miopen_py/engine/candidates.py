@@ -103,9 +103,12 @@ def rules_of_route(case: Case) -> list[Rule]:
 
 
 def is_inexact(call: Call, device: Device, kernel: str) -> bool:
-    """Whether a rule says that this route of MIOpen's is less accurate than PyTorch."""
-    rules = rules_that_hold(case_of(call, device))
-    return any(rule.effect == "inexact" and (not rule.kernels or rule.names(kernel)) for rule in rules)
+    """Whether a rule says that this `plan.kernel` of MIOpen's is less accurate than PyTorch."""
+    return any(
+        rule.effect == "inexact" and (not rule.kernels or rule.names(route))
+        for stage, route in zip(call.stages, kernel.split("+"), strict=False)
+        for rule in rules_that_hold(case_of(stage.call, device))
+    )
 
 
 def objecting_rule(rules: Sequence[Rule], kernel: str | None, waived: Sequence[str] = ()) -> Rule | None:

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import logging
+import operator
 import threading
 from collections.abc import Iterator
 from typing import Any
@@ -104,7 +105,7 @@ def choice_for(bound: Bound, no_room: bool = False, will_be_reused: bool = False
         choice: Choice | None = cache.choices.get(key)
         if choice is None or choice is known:  # if not, another thread has planned it while this one waited
             choice = choose(call, bound.device, options, context)
-            if options.tune and call.problem.tuning_key:  # what was chosen before tuning is out of date
+            if options.tune and call.stages[0].call.problem.tuning_key:  # what was chosen before tuning is out of date
                 cache.choices.remove_where(lambda other: other[0] == call.problem)
                 cache.forget_launchers()
             cache.choices.add(key, choice)
@@ -153,6 +154,8 @@ def _ours_instead(call: Call, context: Context, reason: str) -> Choice:
 
 def _choose_once(call: Call, device: Device, options: Options, context: Context | None, reason: str = "") -> Choice:
     """Pass `reason` if the options name a backend that the caller did not ask for."""
+    if context and options.backend != "reference" and call.op.family.has("stages"):
+        return _of_stages(call, options, context, reason)
     try:
         candidate, run = _built(call, device, options, context)
     finally:
@@ -177,6 +180,27 @@ def _choose_once(call: Call, device: Device, options: Options, context: Context 
         tensors = ", ".join(f"{name} {t}" for name, t in zip(call.names, call.tensors, strict=True) if t)
         log.info("%s(%s) runs on %s (%s): %s", call.op.name, tensors, choice.backend, choice.route.name, choice.reason)
     return choice
+
+
+def _of_stages(call: Call, options: Options, context: Context, reason: str) -> Choice:
+    """Choose for each stage, and run them in turn. They share a workspace, and the first names the backend."""
+    choices, steps, sizes, reasons = [], [], [], list[str]()
+    for part, places in call.stages:
+        choices.append(choice := _choose_once(part, context.device, options, context, reason))
+        staging = Staging(part, choice.route)
+        sizes.append(staging.workspace_bytes)
+        workspace = [len(call.problem.tensors)] if staging.workspace_bytes else []
+        steps.append((choice.runner(part, staging, context.adapter), operator.itemgetter(*places, *workspace)))
+        reasons.append(f"{part.op.name} runs on {choice.backend}: {choice.reason}" if reasons else choice.reason)
+
+    def run(stream: int, *addresses: int) -> None:
+        for run_stage, own in steps:
+            run_stage(stream, *own(addresses))
+
+    name = "+".join(choice.route.name for choice in choices)
+    route = Route(name, lambda: run, max(sizes), in_place=all(choice.route.in_place for choice in choices))
+    calls_left = min((choice.calls_left for choice in choices if choice.calls_left is not None), default=None)
+    return Choice(context.device, choices[0].backend, route, "; ".join(reasons), run, calls_left=calls_left)
 
 
 @functools.cache

@@ -8,6 +8,7 @@ A family is a folder. Its `__init__` has the public functions and a `Family`; it
     hip          routes(problem, context): the ways to run it on our kernels, best first
     miopen       the same on MIOpen (optional)
     rules        RULES: MIOpen's faults (optional)
+    stages       of(problem): calls of other families' ops that do the work; in place of those three (optional)
     samples      calls for `doctor --check`, the support table and the tests that all ops share
     driver       GRAMMARS, which read MIOpenDriver commands; command(problem, **integers) writes one (optional)
     gradient     GRADIENTS: each op's derivative, in terms of our ops (optional)
@@ -16,7 +17,7 @@ A family is a folder. Its `__init__` has the public functions and a `Family`; it
 from typing import TYPE_CHECKING
 
 from ..layouts import flag, integer, integers, per_axis
-from .call import Call, call_of
+from .call import Call, Stage, call_of
 from .docstrings import documented_like
 from .operation import Family, Integers, Operand, Operation, Scalar, Shaped
 from .problem import Declined, Problem, Route, Runner, Tensors
@@ -61,6 +62,7 @@ __all__ = [
     "Runner",
     "Scalar",
     "Shaped",
+    "Stage",
     "Tensors",
     "Versions",
     "answers_not_implemented",

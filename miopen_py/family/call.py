@@ -156,9 +156,18 @@ class Call:
         return " ".join(words)
 
     @property
+    def stages(self) -> Sequence["Stage"]:
+        """The calls that run on a GPU, in order: this one alone, unless its family is made of other families' ops."""
+        if self.op.family.has("stages"):
+            return list(self.op.family.module("stages").of(self.problem))
+        return [Stage(self, range(len(self.problem.tensors)))]
+
+    @property
     def driver_command(self) -> str | None:
-        """None if MIOpenDriver has no command for this problem."""
+        """None if MIOpenDriver has no command for this problem. Of several stages, it is the first one's."""
         family = self.op.family
+        if family.has("stages"):
+            return self.stages[0].call.driver_command
         return family.module("driver").command(self.problem, **self.named_integers) if family.has("driver") else None
 
     def with_scalars(self, scalars: Sequence[Any]) -> "Call":
@@ -170,6 +179,13 @@ class Call:
     def keywords(self, arrays: Sequence[Any]) -> dict[str, Any]:
         """What makes this call on these arrays, of which there is one for each tensor."""
         return self.by_operand(arrays) | self.named_parameters | self.named_scalars
+
+
+class Stage(NamedTuple):
+    """A call that does all or part of another's work, on the same memory."""
+
+    call: Call
+    places: Sequence[int]  # for each of its problem's tensors, the index of the other problem's that lies there
 
 
 def call_with(arguments: Arguments, tensors: Tensors, nesting: Nesting) -> Call:

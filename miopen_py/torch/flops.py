@@ -26,6 +26,10 @@ def _of_weights(dy: Shape, *others: object, out_shape: Shape) -> int:
     return _products(dy, out_shape)
 
 
+def _of_linear_backward(dy: Shape, x: Shape, weight: Shape, *others: object, out_shape: Shape) -> int:
+    return 2 * _products(dy, weight)
+
+
 def _of_recurrent(x: Shape, weights: list[Shape], *others: object, out_shape: Shape) -> int:
     return 2 * math.prod(x[:2]) * sum(math.prod(weight) for weight in weights if len(weight) == 2)
 
@@ -35,7 +39,8 @@ def _of_recurrent_backward(dy: Shape, *others: Any, out_shape: Shape) -> int:
 
 
 FORMULAS = {
-    _of_forward: ["conv", "conv1d", "conv2d", "conv3d"],
+    _of_forward: ["conv", "conv1d", "conv2d", "conv3d", "linear"],
+    _of_linear_backward: ["linear_backward"],
     _of_transposed: ["conv_transpose", "conv_backward_data"],
     _of_weights: ["conv_backward_weights"],
     _of_recurrent: ["lstm", "gru", "rnn"],

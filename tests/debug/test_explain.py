@@ -132,7 +132,7 @@ def test_explain_and_plan_give_one_answer(dtype, options):
                 assert (report.backend, report.reason) == (None, error.rule)
             else:
                 assert report.backend == plan.backend and plan.reason.startswith(report.reason)
-                assert re.search(rf"{plan.backend} +{plan.kernel} .* chosen", str(report))
+                assert re.search(rf"{plan.backend} +{plan.kernel.split('+')[0]} .* chosen", str(report))
 
 
 @pytest.mark.vgpu

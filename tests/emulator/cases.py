@@ -65,7 +65,7 @@ def chosen(wanted, every_variant):
 def _samples(wanted, every_variant):
     """Each sample of `doctor --check`, on each route that is new, or has a kernel in a new dtype or layout."""
     seen = set()
-    for call in self_test.cases():
+    for call in (stage.call for whole in self_test.cases() for stage in whole.stages):
         first, job = _first_tensor(call), getattr(call.problem, "direction", call.op)  # several ops share a direction
         for route in _routes(call):
             if not (bound := _bound(route, wanted)):

@@ -317,6 +317,18 @@ def reduction(draw):
     return Case(mi.reduce_backward, (dy, x, kind, axis), keywords, gradient(function, x, dy), 0.0)
 
 
+def linear(draw):
+    shape = draw.stretched([*(draw.length() for _ in range(draw.randint(0, 3))), draw.channels()], most=1024)
+    dtype, features = draw.choice(FLOATS), draw.channels()
+    x, weight = draw.array(shape, dtype, hard=True, limit=1e3), draw.array((features, shape[-1]), dtype)
+    bias, other = draw.array((features,), dtype), draw.array((*shape[:-1], features), dtype)
+    if draw.flag():
+        y = F.linear(exact(x), exact(weight), exact(bias)) + exact(other)
+        return Case(mi.linear, (x, weight, bias), {"residual": other}, y, largest(x) * largest(weight))
+    _, *gradients = oracles.with_gradients(F.linear, [x, weight, bias], other)
+    return Case(mi.linear_backward, (other, x, weight), {}, tuple(gradients), largest(x) * largest(other))
+
+
 def recurrent(draw):
     cell, dtype = draw.choice(["lstm", "lstm", "gru", "tanh", "relu"]), draw.choice(FLOATS)
     sizes = [draw.choice([1, 2, 5]), draw.length(), draw.channels(), draw.channels()]
@@ -378,6 +390,7 @@ def ctc(draw):
 
 
 FAMILIES = [convolution] * 4 + [softmax, batch_norm, pooling, activation, norm, reduction, recurrent, ctc]
+FAMILIES += [linear]
 FAMILIES_OF_MIOPEN = [convolution, softmax, norm, batch_norm, pooling, convolution, activation, norm, recurrent]
 
 

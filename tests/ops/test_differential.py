@@ -70,7 +70,11 @@ def check(plan, problem, data, is_inexact=False):
     out = tuple(map(poisoned, plan.outputs, expected))
     workspace = to_device(np.full(plan.workspace_bytes, -1, "int8")) if plan.workspace_bytes else None
     plan(**operands, out=out if len(out) > 1 else out[0], workspace=workspace)
-    is_sum = "conv" in op.__name__ or ("norm" in op.__name__ and op is not mi.batch_norm) or op is mi.softmax_backward
+    is_sum = (
+        op.__name__.startswith(("conv", "linear"))
+        or ("norm" in op.__name__ and op is not mi.batch_norm)
+        or op is mi.softmax_backward
+    )
     scales = problem.scale if isinstance(problem.scale, tuple) else (problem.scale,) * len(out)
     for result, wanted, scale in zip(out, expected, scales, strict=True):
         tolerance = TOLERANCES.get(str(problem.arguments[0].dtype), 0)

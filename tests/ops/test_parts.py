@@ -10,8 +10,8 @@ from miopen_py.family import call_of, parts
 
 pytestmark = pytest.mark.once
 
-# The other two are always computed whole.
-FAMILIES = [f for f in dict.fromkeys(random_cases.FAMILIES) if f not in (random_cases.recurrent, random_cases.ctc)]
+WITHOUT_PARTS = (random_cases.recurrent, random_cases.ctc, random_cases.linear)  # the last one's stages have them
+FAMILIES = [family for family in dict.fromkeys(random_cases.FAMILIES) if family not in WITHOUT_PARTS]
 
 
 @pytest.mark.parametrize("family", FAMILIES, ids=lambda family: family.__name__)
