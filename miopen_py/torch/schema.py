@@ -47,6 +47,19 @@ def _pairs(ends: Sequence[Any]) -> Any:
     return "same" if len(ends) == 1 else tuple(zip(ends[::2], ends[1::2], strict=True))
 
 
+ENDS_FOLLOW = -(2**31)
+
+
+def _numbers_or_ends(padding: Any) -> Any:
+    """Pooling's padding. Programs that were exported before it took pairs hold a plain number for each axis."""
+    are_numbers = not any(isinstance(pad, (str, list, tuple)) for pad in _as_list(padding))
+    return _as_list(padding) if are_numbers else [ENDS_FOLLOW, *_ends(padding)]
+
+
+def _numbers_or_pairs(values: Sequence[Any]) -> Any:
+    return _pairs(values[1:]) if values and values[0] == ENDS_FOLLOW else tuple(values)
+
+
 def _as_text(value: Any) -> str:
     if isinstance(value, ActivationDescriptor):
         value = {"kind": value.kind, **{field: getattr(value, field) for field in fields_of(value.kind)}}
@@ -103,6 +116,8 @@ class Schema:
         self._codecs = [operands.get(p.name) or CODECS.get(p.annotation, LITERAL) for p in parameters]
         if self._rest:
             self._codecs[-1] = LITERAL
+        if op.family.name == "pool":
+            self._codecs[self.names.index("padding")] = Codec("SymInt[]", _numbers_or_ends, _numbers_or_pairs)
 
     def text(self, results: int) -> str:
         arguments = [f"{codec.type} {name}" for name, codec in zip(self.names, self._codecs, strict=True)]

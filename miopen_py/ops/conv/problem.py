@@ -3,9 +3,8 @@
 A transposed convolution is the gradient of x, so there the caller's x is our y.
 """
 
-import itertools
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -15,7 +14,8 @@ from ...descriptors.tensor import TensorDescriptor, in_layout, is_channels_last,
 from ...dtypes import FLOATS, DType
 from ...errors import DTypeError, ShapeError
 from ...family import Problem, Runner, integer, integers, per_axis, require_dtype, require_like
-from ...layouts import MAX_AXES, Ints, ceil_div
+from ...family.padding import padding_pairs
+from ...layouts import Ints
 from ..reduce.problem import Reduction
 from . import shapes
 
@@ -303,29 +303,5 @@ def _axes(x: Ints, w: Ints, stride: object, padding: object, dilation: object) -
     rank = len(x) - 2
     steps = zip(per_axis("stride", stride, rank, 1), per_axis("dilation", dilation, rank, 1), strict=True)
     axes = [Axis(n, window, stride=s, dilation=d) for n, window, (s, d) in zip(x[2:], w[2:], steps, strict=True)]
-    return [
-        (axis._replace(pad=before), after) for axis, (before, after) in zip(axes, _pads(padding, axes), strict=True)
-    ]
-
-
-def _pads(padding: object, axes: list[Axis]) -> Sequence[Ints]:
-    if isinstance(padding, int):
-        return [per_axis("padding", padding, 2, 0)] * len(axes)
-    if isinstance(padding, str):
-        if padding.lower() not in ("same", "valid"):
-            raise ShapeError(f'padding must be numbers, "same" or "valid", not {padding!r}')
-        same = [max((ceil_div(a.x, a.stride) - 1) * a.stride + a.reach - a.x, 0) for a in axes]
-        return [(total // 2, total - total // 2) if padding.lower() == "same" else (0, 0) for total in same]
-    items = (
-        list(itertools.islice(padding, MAX_AXES))
-        if isinstance(padding, Sequence) and not isinstance(padding, bytes | bytearray)
-        else [padding]
-    )
-    if len(axes) == 1 and len(items) == 2:
-        items = [items]  # one axis's (before, after)
-    if len(items) not in (1, len(axes)):
-        raise ShapeError(
-            f"padding={padding} does not fit {len(axes)} spatial axes",
-            "Pass an integer, one for each axis, or a (before, after) pair for each axis.",
-        )
-    return [per_axis("padding", item, 2, 0) for item in items] * (len(axes) // len(items))
+    pairs = padding_pairs(padding, [(axis.x, axis.reach, axis.stride) for axis in axes])
+    return [(axis._replace(pad=before), after) for axis, (before, after) in zip(axes, pairs, strict=True)]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ...engine import run
-from ...family import Array, ArrayT, Backend, Family, Operand, Operation, PerAxis, documented_like
+from ...family import Array, ArrayT, Backend, Family, Operand, Operation, Padding, PerAxis, documented_like
 from . import problem
 
 
@@ -12,7 +12,7 @@ def max_pool(
     window: PerAxis,
     *,
     stride: PerAxis | None = None,
-    padding: PerAxis = 0,
+    padding: Padding = 0,
     dilation: PerAxis = 1,
     ceil_mode: bool = False,
     out: Array = None,
@@ -25,7 +25,8 @@ def max_pool(
         x: The data, of shape (N, C, *spatial) with 1 to 3 spatial axes.
         window: The window's length: one integer, or one for each spatial axis, like the other sizes.
         stride: The step between windows. The default is the window.
-        padding: Added at both ends of each axis; at most half of the window.
+        padding: An integer, one for each axis, a (before, after) pair for each axis, "same" or "valid". The two ends
+            together take at most a window, and neither takes a whole one.
         dilation: The step between a window's elements.
         ceil_mode: Whether to keep a last window that runs past the padding.
 
@@ -45,7 +46,7 @@ def avg_pool(
     window: PerAxis,
     *,
     stride: PerAxis | None = None,
-    padding: PerAxis = 0,
+    padding: Padding = 0,
     count_include_pad: bool = True,
     ceil_mode: bool = False,
     divisor_override: int | None = None,
@@ -71,7 +72,7 @@ def max_pool_backward(
     window: PerAxis,
     *,
     stride: PerAxis | None = None,
-    padding: PerAxis = 0,
+    padding: Padding = 0,
     dilation: PerAxis = 1,
     ceil_mode: bool = False,
     out: Array = None,
@@ -96,7 +97,7 @@ def avg_pool_backward(
     window: PerAxis,
     *,
     stride: PerAxis | None = None,
-    padding: PerAxis = 0,
+    padding: Padding = 0,
     count_include_pad: bool = True,
     ceil_mode: bool = False,
     divisor_override: int | None = None,

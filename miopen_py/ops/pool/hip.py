@@ -66,7 +66,7 @@ def _layout(problem: Pool) -> Layout:
         flat = inner == 1 and problem.taps % full == 0
         short_rows = inner == 1 and not flat and problem.taps * problem.dtype.itemsize <= LONGEST_SHORT_ROW
         width, length = (full, problem.taps // full) if flat else (width, problem.taps)
-        axes = (UNIT_AXIS, UNIT_AXIS, Axis(length, 1, length, length, 0, 1))
+        axes = (UNIT_AXIS, UNIT_AXIS, Axis(length, 1, length, length, 1))
     return Layout(outer, axes, ceil_div(inner, width), width, flat, short_rows)
 
 
@@ -116,7 +116,7 @@ def _shape(problem: Pool, layout: Layout, outputs: int, team: int = 1, splits: i
 
     def axis(a: Axis) -> tuple[object, ...]:
         lengths = (a.length, a.windows, a.stride, a.dilation, min(a.window, a.length))
-        return (*map(length, lengths), a.padding, a.extent, min(a.extent, a.length))
+        return (*map(length, lengths), a.padding, a.after, a.extent, min(a.extent, a.length))
 
     return {
         **dict(zip(("depth", "height", "width"), map(axis, layout.axes), strict=True)),

@@ -29,9 +29,9 @@ def _index_bytes(problem: Pool) -> int:
 
 
 def _runner(problem: Pool, context: Context) -> Runner:
-    lengths, windows, window, stride, padding, _ = zip(*problem.padded_axes(2), strict=True)
+    lengths, windows, window, stride, _, padding, _ = zip(*problem.padded_axes(2), strict=True)
     if rules.LONG_STRIDE in context.rules:
-        stride = tuple(min(axis.stride, axis.length + 2 * axis.padding) for axis in problem.padded_axes(2))
+        stride = tuple(min(axis.stride, axis.padded) for axis in problem.padded_axes(2))
     how = PoolingDescriptor(problem.mode, window, stride=stride, padding=padding).native
     big, small = (
         TensorDescriptor((*problem.x.shape[:2], *sides), problem.dtype).native for sides in (lengths, windows)

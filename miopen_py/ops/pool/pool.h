@@ -21,7 +21,7 @@ DEVICE i64 peel(i64& index, Length n) { return peel(index, n.value); }
 
 struct Axis {
   Length length, windows, stride, dilation, taps;  // taps: the most elements that a window holds
-  i64 padding, extent, reach;                      // extent: what a window spans; reach: that, cut to the length
+  i64 padding, after, extent, reach;               // extent: what a window spans; reach: that, cut to the length
 };
 
 struct Shape {

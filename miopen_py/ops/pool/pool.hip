@@ -41,8 +41,8 @@ DEVICE F divisor(const Index (&window)[3], const Shape& a) {
   F product = 1;
   UNROLL for (int i = TOP; i < 3; i++) {
     const Axis& x = axis(a, i);
-    Index from = start(window[i], x), margin = a.with_padding ? x.padding : 0;
-    product *= smaller(from + Index(x.extent), size(x.length) + margin) - larger(from, -margin);
+    Index from = start(window[i], x), end = size(x.length) + Index(a.with_padding ? x.after : 0);
+    product *= smaller(from + Index(x.extent), end) - (a.with_padding ? from : larger<Index>(from, 0));
   }
   return a.divisor ? F(a.divisor) : product * (N / RESULTS);
 }

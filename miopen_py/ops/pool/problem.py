@@ -8,6 +8,7 @@ from ...descriptors.tensor import TensorDescriptor, in_layout, is_channels_last
 from ...dtypes import FLOATS, DType
 from ...errors import ShapeError
 from ...family import Problem, Shaped, each_axis, flag, integer, integers, per_axis, require_dtype, require_like
+from ...family.padding import padding_pairs
 from ...layouts import Ints
 
 
@@ -16,20 +17,25 @@ class Axis(NamedTuple):
     windows: int  # the length of y
     window: int
     stride: int
-    padding: int
     dilation: int
+    padding: int = 0  # before the first element
+    after: int = 0  # the padding after the last
 
     @property
     def extent(self) -> int:
         return (self.window - 1) * self.dilation + 1
 
     @property
+    def padded(self) -> int:
+        return self.padding + self.length + self.after
+
+    @property
     def overhangs(self) -> bool:
         """Whether the last window runs past the padding, as `ceil_mode` allows."""
-        return (self.windows - 1) * self.stride + self.extent > self.length + 2 * self.padding
+        return (self.windows - 1) * self.stride + self.extent > self.padded
 
 
-UNIT_AXIS = Axis(1, 1, 1, 1, 0, 1)
+UNIT_AXIS = Axis(1, 1, 1, 1, 1)
 
 
 @dataclass(frozen=True)
@@ -58,6 +64,8 @@ class Pool(Problem):
         """The argument that MIOpen has no way to say, if one is in effect."""
         if any(axis.extent > axis.window for axis in self.axes):
             return "dilation"
+        if any(axis.padding != axis.after for axis in self.axes):
+            return "unequal padding"
         if any(axis.overhangs for axis in self.axes):
             return "ceil_mode"
         return "divisor_override" if self.divisor else None
@@ -136,32 +144,40 @@ def _geometry(
         shape[2:],
         per_axis("window", window, rank, least=1),
         per_axis("stride", window if stride is None else stride, rank, least=1),
-        per_axis("padding", padding, rank, least=0),
         per_axis("dilation", dilation, rank, least=1),
         strict=True,
     )
-    axes = tuple(_counted(Axis(length, 0, *rest), flag("ceil_mode", ceil_mode)) for length, *rest in given)
+    bare = [Axis(length, 0, *rest) for length, *rest in given]
+    pairs = padding_pairs(padding, [(axis.length, axis.extent, axis.stride) for axis in bare])
+    axes = tuple(
+        _counted(axis._replace(padding=before, after=after), flag("ceil_mode", ceil_mode))
+        for axis, (before, after) in zip(bare, pairs, strict=True)
+    )
     y_shape = (*shape[:2], *(axis.windows for axis in axes))
     return in_layout(shape, dtype, channels_last), in_layout(y_shape, dtype, channels_last), axes
 
 
 def _counted(axis: Axis, ceil_mode: bool) -> Axis:
-    if axis.padding > axis.extent // 2:
+    if axis.padding == axis.after > axis.extent // 2:
         raise ShapeError(
             f"padding {axis.padding} is more than half of a window that spans {axis.extent}",
             f"Pass a padding of at most {axis.extent // 2}.",
         )
-    if (windows := _windows(axis, ceil_mode)) < 1:
-        padded = axis.length + 2 * axis.padding
+    if axis.padding + axis.after > axis.extent or axis.extent in (axis.padding, axis.after):
         raise ShapeError(
-            f"a window that spans {axis.extent} does not fit an axis of x that is {padded} long with its padding",
+            f"padding {axis.padding, axis.after} is too much for a window that spans {axis.extent}",
+            f"Pass at most {axis.extent} for both ends together, and less than that for each.",
+        )
+    if (windows := _windows(axis, ceil_mode)) < 1:
+        raise ShapeError(
+            f"a window that spans {axis.extent} does not fit an axis of x that is {axis.padded} long with its padding",
             "Pass a smaller window, or more padding.",
         )
     return axis._replace(windows=windows)
 
 
 def _windows(axis: Axis, ceil_mode: bool) -> int:
-    room = axis.length + 2 * axis.padding - axis.extent
+    room = axis.padded - axis.extent
     windows = (room + (axis.stride - 1 if ceil_mode else 0)) // axis.stride + 1
     starts_in_padding = ceil_mode and (windows - 1) * axis.stride >= axis.length + axis.padding
     return windows - 1 if starts_in_padding else windows
@@ -170,8 +186,16 @@ def _windows(axis: Axis, ceil_mode: bool) -> int:
 def pooled_shapes(
     x: Shaped, window: Any, stride: Any, padding: Any, ceil_mode: bool, dilation: Any = 1, **others: object
 ) -> list[Shaped]:
-    sizes = [each_axis(size, len(x.shape) - 2) for size in (window, stride or window, padding, dilation)]
-    spatial = [_windows(Axis(length, 0, *rest), ceil_mode) for length, *rest in zip(x.shape[2:], *sizes, strict=True)]
+    rank = len(x.shape) - 2
+    sizes = [each_axis(size, rank) for size in (window, stride or window, dilation)]
+    axes = [Axis(length, 0, *rest) for length, *rest in zip(x.shape[2:], *sizes, strict=True)]
+    if padding == "same":
+        spatial = [(axis.length + axis.stride - 1) // axis.stride for axis in axes]
+    else:
+        items = each_axis(padding, rank)
+        pairs = [items] if len(items) > rank else [each_axis(item, 2) for item in items]
+        padded = [axis._replace(padding=pair[0], after=pair[1]) for axis, pair in zip(axes, pairs, strict=True)]
+        spatial = [_windows(axis, ceil_mode) for axis in padded]
     return [Shaped((*x.shape[:2], *spatial), x.dtype)]
 
 

@@ -60,8 +60,9 @@ def _average(problem: Pool, values: Array) -> Array:
 
 
 def _counts(axis: Axis, with_padding: bool) -> Array:
-    starts, margin = np.arange(float(axis.windows)) * axis.stride - axis.padding, axis.padding * with_padding
-    return np.asarray(np.minimum(starts + axis.window, axis.length + margin) - np.maximum(starts, -margin))
+    starts = np.arange(float(axis.windows)) * axis.stride - axis.padding
+    first, end = (-axis.padding, axis.length + axis.after) if with_padding else (0, axis.length)
+    return np.asarray(np.minimum(starts + axis.window, end) - np.maximum(starts, first))
 
 
 def part(problem: Pool, result: int, at: Ints) -> Part:

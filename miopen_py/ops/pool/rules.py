@@ -25,7 +25,7 @@ LONG_STRIDE = Rule(
     message="MIOpen's pooling gradient overflows its indices at a stride near 2**31",
     effect="wrong",
     remedy="correct",  # it is told of a shorter stride, which gives the same one window
-    applies=lambda case: any(axis.stride > axis.length + 2 * axis.padding for axis in case.problem.axes),
+    applies=lambda case: any(axis.stride > axis.padded for axis in case.problem.axes),
     code=None,
 )
 NARROW_INDICES = Rule(
@@ -41,7 +41,7 @@ NARROW_INDICES = Rule(
 RULES = [
     Rule(
         id="pool-arguments",
-        message="MIOpen's pooling has no dilation, ceil_mode or divisor_override",
+        message="MIOpen's pooling has no dilation, unequal padding, ceil_mode or divisor_override",
         details=lambda case: f"MIOpen's pooling has no {case.problem.beyond_miopen}",
         effect="declines",
         applies=lambda case: case.problem.beyond_miopen,
