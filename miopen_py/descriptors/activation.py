@@ -31,6 +31,10 @@ KINDS = {  # the first eleven in the order of MIOpen's enum
     "gelu": Kind(),
     "gelu_tanh": Kind(),
     "silu": Kind(),
+    "hardsigmoid": Kind(),
+    "hardswish": Kind(),
+    "mish": Kind(),
+    "quick_gelu": Kind(),  # x * sigmoid(1.702 * x)
 }
 MODES = tuple(KINDS)[:11]
 ALIASES = {

@@ -2,7 +2,10 @@
 #pragma once
 #include "common.h"
 
-enum { IDENTITY, SIGMOID, TANH, RELU, SOFTPLUS, ABS, POWER, CLIPPED_RELU, LEAKY_RELU, ELU, CLAMP, GELU, GELU_TANH, SILU };
+enum {
+  IDENTITY, SIGMOID, TANH, RELU, SOFTPLUS, ABS, POWER, CLIPPED_RELU, LEAKY_RELU, ELU, CLAMP,
+  GELU, GELU_TANH, SILU, HARDSIGMOID, HARDSWISH, MISH, QUICK_GELU
+};
 
 struct Activation { double alpha, beta, gamma; };
 
@@ -10,6 +13,14 @@ struct Activation { double alpha, beta, gamma; };
 template <class F> DEVICE F logistic(F x) {
   if constexpr (sizeof(T) == 2) return quick_reciprocal(1 + quick_exp(-x));
   else return 1 / (1 + exp(-x));
+}
+
+template <class F> DEVICE F hard_sigmoid(F x) { return smaller(F(6), larger(F(0), x + 3)) * F(1.0 / 6); }
+
+// tanh(log(1 + exp(x))), with one exponential. From 20 on it rounds to 1, even in float64.
+template <class F> DEVICE F tanh_of_softplus(F x) {
+  F e = exp(smaller(F(20), x)), n = e * (e + 2);
+  return n / (n + 2);
 }
 
 // Comparisons are written so that NaN passes through.
@@ -28,6 +39,10 @@ template <class F> DEVICE F activate(F x, const Activation& a) {
   else if constexpr (ACTIVATION == GELU) return x / 2 * (one + erf(x * F(0.7071067811865476)));
   else if constexpr (ACTIVATION == GELU_TANH) return x / 2 * (one + tanh(F(0.7978845608028654) * (x + F(0.044715) * x * x * x)));
   else if constexpr (ACTIVATION == SILU) return x * logistic(x);
+  else if constexpr (ACTIVATION == HARDSIGMOID) return hard_sigmoid(x);
+  else if constexpr (ACTIVATION == HARDSWISH) return x * hard_sigmoid(x);
+  else if constexpr (ACTIVATION == MISH) return x * tanh_of_softplus(x);
+  else if constexpr (ACTIVATION == QUICK_GELU) return x * logistic(F(1.702) * x);
   else return x;
 }
 
@@ -48,6 +63,12 @@ template <class F> DEVICE F gradient(F dy, F x, const Activation& a) {
   } else if constexpr (ACTIVATION == SILU) {
     F s = logistic(x);
     return dy * s * (one + x * (one - s));
+  } else if constexpr (ACTIVATION == MISH) {
+    F t = tanh_of_softplus(x);
+    return dy * (t + x * logistic(x) * (one - t * t));
+  } else if constexpr (ACTIVATION == QUICK_GELU) {
+    F s = logistic(F(1.702) * x);
+    return dy * (s + x * s * (one - s) * F(1.702));
   }
   else if constexpr (ACTIVATION == RELU) return x <= zero ? zero : dy;
   else if constexpr (ACTIVATION == SOFTPLUS) return dy * logistic(x);
@@ -57,5 +78,7 @@ template <class F> DEVICE F gradient(F dy, F x, const Activation& a) {
   else if constexpr (ACTIVATION == LEAKY_RELU) return x > zero ? dy : alpha * dy;
   else if constexpr (ACTIVATION == ELU) return x <= zero ? dy * alpha * exp(x) : dy;
   else if constexpr (ACTIVATION == CLAMP) return x >= alpha && x <= beta ? dy : zero;
+  else if constexpr (ACTIVATION == HARDSIGMOID) return x > -3 && x < 3 ? dy * F(1.0 / 6) : zero;
+  else if constexpr (ACTIVATION == HARDSWISH) return x <= -3 ? zero : x >= 3 ? dy : dy * (x / 3 + F(0.5));
   else return dy;
 }

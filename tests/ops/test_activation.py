@@ -25,9 +25,13 @@ KINDS = {
     "gelu": ({}, F.gelu),
     "gelu_tanh": ({}, lambda x: F.gelu(x, approximate="tanh")),
     "silu": ({}, F.silu),
+    "hardsigmoid": ({}, F.hardsigmoid),
+    "hardswish": ({}, F.hardswish),
+    "mish": ({}, F.mish),
+    "quick_gelu": ({}, lambda x: x * torch.sigmoid(1.702 * x)),
 }
-NOT_IN_MIOPEN = ("clamp", "gelu", "gelu_tanh", "silu")
-SPECIAL = [0, -0.0, 6, -2, 12, -12, 30, -30, 1e-4, -1e-4, np.inf, -np.inf, np.nan]
+NOT_IN_MIOPEN = list(KINDS)[list(KINDS).index("clamp") :]
+SPECIAL = [0, -0.0, 6, -2, 3, -3, 12, -12, 30, -30, 1e-4, -1e-4, np.inf, -np.inf, np.nan]
 
 
 def assert_each_close(result, expected):
@@ -48,7 +52,7 @@ def check(kind, dtype, backend):
     assert_each_close(run(mi.activation, x, kind, **parameters, **who), expected)
     who = {"backend": "auto", "ran_on": "hip"} if backend == "miopen" and kind == "power" else who
     dx = run(mi.activation_backward, dy, x, kind, **parameters, **who).numpy()
-    settled = ~np.isnan(x) | (kind not in ("clipped_relu", "elu"))  # there PyTorch's own kernels disagree
+    settled = ~np.isnan(x) | (kind not in ("clipped_relu", "elu", "hardswish"))  # there PyTorch's own kernels disagree
     assert_each_close(dx[settled], torch.autograd.grad(expected, leaf, wide(dy))[0][settled])
 
 
@@ -56,6 +60,27 @@ def check(kind, dtype, backend):
 @pytest.mark.parametrize("kind", KINDS)
 def test_matches_pytorch(backend, kind):
     check(kind, "float32", backend)
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("backend", [pytest.param("hip", marks=pytest.mark.gpu), "reference"])
+@pytest.mark.parametrize("kind", ["hardsigmoid", "hardswish", "mish", "quick_gelu"])
+def test_large_values_do_not_overflow_and_small_results_keep_their_digits(backend, kind):
+    sizes = np.float32([1e-30, 1e-5, 2.999, 3.001, 15, 40, 200, 1e10, 3e38])
+    x = np.concatenate([sizes, -sizes])
+    leaf = wide(x).requires_grad_()
+    expected = KINDS[kind][1](leaf)
+    dx = run(mi.activation_backward, np.ones_like(x), x, kind, backend=backend)
+    np.testing.assert_allclose(wide(run(mi.activation, x, kind, backend=backend)), wide(expected), 1e-5, 1e-37)
+    np.testing.assert_allclose(wide(dx), torch.autograd.grad(expected.sum(), leaf)[0], 1e-5, 1e-37)
+
+
+@pytest.mark.once
+@pytest.mark.gpu
+def test_a_convolution_ends_in_hardswish():
+    x, weight = 3 * seeded((2, 3, 5, 7)), seeded((4, 3, 2, 2))
+    y = run(mi.conv2d, x, weight, activation="hardswish", backend="hip")
+    assert_close(y, F.hardswish(F.conv2d(wide(x), wide(weight))))
 
 
 @pytest.mark.parametrize("kind", ["softplus", "elu"])
@@ -109,7 +134,7 @@ def test_more_than_two_billion_elements():
     ("dtype", "kind", "parameters", "words"),
     [
         ("int32", "relu", {}, "x is int32"),
-        ("float32", "mish", {}, "must be one of identity"),
+        ("float32", "banana", {}, "must be one of identity"),
         ("float32", "relu", {"alpha": 2}, "relu has no parameter alpha"),
         ("float32", "elu", {"alpha": "1"}, "alpha must be a number"),
     ],

@@ -20,8 +20,9 @@ def activation(
     Args:
         x: An array of any rank.
         kind: An ActivationDescriptor, or a name. With their parameters' defaults, the names are identity, relu,
-            sigmoid, softplus, abs, silu, gelu(approximate="none"), leaky_relu(negative_slope=0.01), elu(alpha=1),
-            clipped_relu(ceiling=6), clamp(min=-1, max=1), tanh(alpha=1, beta=1) for beta * tanh(alpha * x), and
+            sigmoid, softplus, abs, silu, hardsigmoid, hardswish, mish, quick_gelu for x * sigmoid(1.702 * x),
+            gelu(approximate="none"), leaky_relu(negative_slope=0.01), elu(alpha=1), clipped_relu(ceiling=6),
+            clamp(min=-1, max=1), tanh(alpha=1, beta=1) for beta * tanh(alpha * x), and
             power(shift=0, scale=1, exponent=1) for (shift + scale * x) ** exponent.
         **parameters: The function's own parameters.
 

@@ -28,6 +28,10 @@ FUNCTIONS: dict[str, Callable[[Array, ActivationDescriptor], Array]] = {
     "gelu": lambda x, a: x / 2 * (1 + _erf(x / math.sqrt(2))),
     "gelu_tanh": lambda x, a: x / 2 * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))),
     "silu": lambda x, a: x / (1 + np.exp(-x)),
+    "hardsigmoid": lambda x, a: np.clip(x + 3, 0, 6) / 6,
+    "hardswish": lambda x, a: x * (np.clip(x + 3, 0, 6) / 6),
+    "mish": lambda x, a: x * np.tanh(np.logaddexp(x, 0)),
+    "quick_gelu": lambda x, a: x / (1 + np.exp(-1.702 * x)),
 }
 
 
@@ -35,6 +39,11 @@ def _gelu_tanh_slope(x: Array) -> Array:
     root = math.sqrt(2 / math.pi)
     t = np.tanh(root * (x + 0.044715 * x**3))
     return np.asarray((1 + t + x * (1 - t * t) * root * (1 + 3 * 0.044715 * x * x)) / 2)
+
+
+def _mish_slope(x: Array) -> Array:
+    t = np.tanh(np.logaddexp(x, 0))
+    return np.asarray(t + x / (1 + np.exp(-x)) * (1 - t * t))
 
 
 # From dy and x. At a kink, and for NaN, they are PyTorch's.
@@ -53,6 +62,10 @@ GRADIENTS: dict[str, Callable[[Array, Array, ActivationDescriptor], Array]] = {
     "gelu": lambda dy, x, a: dy * ((1 + _erf(x / math.sqrt(2))) / 2 + x * np.exp(-x * x / 2) / math.sqrt(2 * math.pi)),
     "gelu_tanh": lambda dy, x, a: dy * _gelu_tanh_slope(x),
     "silu": lambda dy, x, a: dy / (1 + np.exp(-x)) * (1 + x / (1 + np.exp(x))),
+    "hardsigmoid": lambda dy, x, a: np.where(abs(x) < 3, dy / 6, 0),
+    "hardswish": lambda dy, x, a: np.where(x <= -3, 0, np.where(x >= 3, dy, dy * (x / 3 + 0.5))),
+    "mish": lambda dy, x, a: dy * _mish_slope(x),
+    "quick_gelu": lambda dy, x, a: dy * (1 / (1 + np.exp(-1.702 * x)) + x / (2 + 2 * np.cosh(1.702 * x)) * 1.702),
 }
 
 

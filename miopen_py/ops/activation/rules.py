@@ -58,7 +58,8 @@ ZERO_TANH = Rule(
 RULES = [
     Rule(
         id="activation-kind",
-        message="MIOpen has no GELU or SiLU; and its clamp, new in 3.5, does not compile in some builds",
+        message="MIOpen has no GELU, SiLU, Mish, hardswish or hardsigmoid; "
+        "and its clamp, new in 3.5, does not compile in some builds",
         details=lambda case: f"MIOpen has no {'working ' * (_kind(case) == 'clamp')}{_kind(case)} activation",
         effect="declines",
         applies=lambda case: _kind(case) not in MODES or (_kind(case) == "clamp" and not _has_working_clamp()),
