@@ -13,6 +13,7 @@ from ..descriptors import TensorDescriptor
 from ..errors import DeviceError, Error, ShapeError
 from ..family import Call, Operation, Tensors, require_like
 from ..family.call import Arguments, array_names, call_with
+from ..family.described import options_with
 from ..family.operation import flatten, nested
 from ..runtime import CPU, GPU, Device, as_device
 from ..settings import Options
@@ -129,7 +130,7 @@ class Bound:
 
 def bind(arguments: Arguments, options: Options, *, descriptors: bool = False, pointed_at: Tensors = ()) -> Bound:
     """With `descriptors`, an operand may be a TensorDescriptor. Operand i may be a pointer to `pointed_at[i]`."""
-    op = arguments.op
+    op, options = arguments.op, options_with(arguments.descriptor, options)
     with error_context(op):
         inputs, nesting = flatten(op.operands, arguments.arrays)
         outs = _outs(op, arguments.out)

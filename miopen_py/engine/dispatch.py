@@ -8,6 +8,7 @@ from .. import settings
 from ..arrays import KEYS, untraced
 from ..descriptors.base import Descriptor
 from ..family.call import Arguments, frozen
+from ..family.described import options_with
 from ..family.operation import OPERATIONS
 from ..settings import Options
 from . import cache
@@ -23,13 +24,14 @@ def run(
     backend: Any,
     stream: Any,
     scalars: tuple[Any, ...] = (),
+    descriptor: Any = None,
 ) -> Any:
     """Run an op. Its arrays, parameters and scalars are each in the order that its Operation declares."""
     options = _current_options()
     if backend is None:
         backend = options.backend or os.environ.get(settings.VARIABLE) or "auto"
     try:
-        launchers = _cached_launchers(_key(function, arrays, parameters, options, backend))
+        launchers = _cached_launchers(_key(function, arrays, parameters, descriptor, options, backend))
     except Exception:  # something odd, which binding the arguments will name
         launchers = None
     for launch in launchers or ():
@@ -37,33 +39,39 @@ def run(
         if result is not None:
             return result
     if (plain := frozen(parameters)) is not parameters:
-        return run(function, arrays, plain, out, backend, stream, scalars)
-    arguments = Arguments(OPERATIONS[function], arrays, parameters, scalars, out, backend, stream)
+        return run(function, arrays, plain, out, backend, stream, scalars, descriptor)
+    arguments = Arguments(OPERATIONS[function], arrays, parameters, scalars, out, backend, stream, descriptor)
     return untraced(_run_cold)(arguments, options)
 
 
 def _key(
-    function: object, arrays: tuple[Any, ...], parameters: tuple[Any, ...], options: Options, backend: object
+    function: object,
+    arrays: tuple[Any, ...],
+    parameters: tuple[Any, ...],
+    descriptor: object,
+    options: Options,
+    backend: object,
 ) -> Hashable:
-    key = [function, repr(parameters), options, backend]  # 2 == 2.0, but only one of them is a stride
+    key = [function, repr(parameters), descriptor, options, backend]  # 2 == 2.0, but only one of them is a stride
     for array in arrays:
         if array is not None:
             key.append(KEYS[type(array)](array))
     return tuple(key)
 
 
-def _run_cold(arguments: Arguments, options: Options) -> Any:
+def _run_cold(given: Arguments, options: Options) -> Any:
     from . import bind, choose, execute, recording  # only now, to keep them out of `import miopen_py`
 
+    arguments = given.spelled_out()
     if recorder := recording.recorder_of(arguments):
-        return recording.record(recorder, arguments, options)
+        return recording.record(recorder, arguments, options_with(given.descriptor, options))
     is_plain = _is_plain(arguments.parameters)
 
     def launchers_for(arrays: tuple[Any, ...]) -> list[Any]:
         if not is_plain:
             return []
         try:
-            key = _key(arguments.op.function, arrays, arguments.parameters, options, arguments.backend)
+            key = _key(given.op.function, arrays, given.parameters, given.descriptor, options, given.backend)
         except (KeyError, ValueError):  # an array class that is not remembered, or a number too long to print
             return []
         launchers = _cached_launchers(key)

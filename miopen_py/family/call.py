@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from ..descriptors import TensorDescriptor
 from ..errors import DTypeError, ShapeError
 from ..layouts import MAX_AXES
+from .described import described
 from .operation import COMMON_KEYWORDS, Integers, Nesting, Operand, Operation, flatten, operation_of
 from .problem import Problem, Tensors
 
@@ -26,6 +27,14 @@ class Arguments(NamedTuple):
     out: Any = None
     backend: Any = None
     stream: Any = None
+    descriptor: Any = None
+
+    def spelled_out(self) -> "Arguments":
+        """With the descriptor's values among the parameters."""
+        if self.descriptor is None:
+            return self
+        given = {parameter.name: value for parameter, value in zip(self.op.parameters, self.parameters, strict=True)}
+        return self._replace(parameters=tuple((given | described(self.op, self.descriptor, given)).values()))
 
 
 def sort_arguments(function: object, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Arguments:
@@ -41,8 +50,8 @@ def sort_arguments(function: object, arguments: Sequence[Any], keywords: Mapping
             tuple(tuple(given[p.name].items()) if p.kind is p.VAR_KEYWORD else given[p.name] for p in op.parameters)
         ),
         tuple(given[scalar.name] for scalar in op.scalars),
-        *(given[name] for name in COMMON_KEYWORDS),
-    )
+        *map(given.get, COMMON_KEYWORDS),
+    ).spelled_out()
 
 
 def frozen(value: Any, depth: int = 4) -> Any:

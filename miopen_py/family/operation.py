@@ -23,7 +23,7 @@ from .problem import Problem
 if TYPE_CHECKING:
     from .rule import Rule
 
-COMMON_KEYWORDS = ("out", "backend", "stream")
+COMMON_KEYWORDS = ("out", "backend", "stream", "descriptor")  # the last is only for some ops
 MAX_LIST_DEPTH = 2
 
 # For each operand: None for one array, and for a list a tuple that says the same of each item.
@@ -127,7 +127,7 @@ class Shaped(NamedTuple):
 class Operation:
     """One public function. Its body hands `engine.run` its operands, parameters and scalars, each in this order.
 
-    Parameters are all its other arguments but `out`, `backend` and `stream`, in the order of its signature.
+    Parameters are all its other arguments but the COMMON_KEYWORDS, in the order of its signature.
     """
 
     function: Callable[..., Any]
@@ -138,6 +138,8 @@ class Operation:
     # Takes the same with a Shaped for each operand, and gives one for each result, by arithmetic alone. Without it,
     # every result is like the first operand.
     shapes: Callable[..., Sequence[Shaped]] | None = None
+    # For an op with the keyword `descriptor`: takes one, and gives the parameters that it stands for, by name.
+    described: Callable[[Any], dict[str, Any]] | None = None
     family: "Family" = field(init=False, repr=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -159,7 +161,7 @@ class Operation:
 
     @cached_property
     def arguments(self) -> dict[str, inspect.Parameter]:
-        """All but `out`, `backend` and `stream`."""
+        """All but the COMMON_KEYWORDS."""
         return {name: p for name, p in self.signature.parameters.items() if name not in COMMON_KEYWORDS}
 
     @cached_property

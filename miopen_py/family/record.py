@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from .. import settings
 from ..errors import UnsupportedError
+from .described import described, options_with
 from .gradient import Gradient, Step, gradient_of
 from .operation import COMMON_KEYWORDS, Nesting, Operation, flatten
 
@@ -91,7 +92,10 @@ def recorded_call(
         )
     own = {name: value for name, value in keywords.items() if name not in COMMON_KEYWORDS}
     options = settings.current.get().resolved(keywords.get("backend"))._replace(handle=None)
-    return *recorded(op, arguments, own), options
+    record, arrays = recorded(op, arguments, own)
+    if (descriptor := keywords.get("descriptor")) is not None:
+        record = record._replace(parameters={**record.parameters, **described(op, descriptor, record.parameters)})
+    return record, arrays, options_with(descriptor, options)
 
 
 def _as_list(item: Any) -> Sequence[Any]:
