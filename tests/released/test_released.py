@@ -22,7 +22,8 @@ def test_every_name_is_there_and_takes_the_same_calls():
     assert released.keys() - today.keys() == set()
     for name, before in released.items():
         if before is not None:
-            now = today[name]
+            required = {parameter for parameter, _, default in before if default is None}  # these may gain a default
+            now = [[p, kind, None if p in required else default] for p, kind, default in today[name]]
             positional = [parameter for parameter in before if parameter[1] in POSITIONAL]
             assert now[: len(positional)] == positional, name
             assert [parameter for parameter in before if parameter not in now] == [], name

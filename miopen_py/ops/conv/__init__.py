@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 
+from ...descriptors import ConvolutionDescriptor
 from ...engine import run
 from ...family import Array, ArrayT, Backend, Family, Operand, Operation, Padding, PerAxis, documented_like
 from . import problem, shapes
@@ -23,6 +24,7 @@ def conv_transpose(
     output_padding: PerAxis = 0,
     dilation: PerAxis = 1,
     groups: int = 1,
+    descriptor: ConvolutionDescriptor | None = None,
     out: Array = None,
     backend: Backend | None = None,
     stream: object = None,
@@ -35,12 +37,19 @@ def conv_transpose(
         padding: Taken off the ends of the result: an integer, one for each axis, a (before, after) pair for each axis,
             or "valid".
         output_padding: Added to the end of each axis; below the stride or the dilation.
+        descriptor: One with `transposed=True`, in place of all these parameters.
 
     Returns:
         An array with K channels, in the layout and dtype of `x`. int8 operands give int32.
     """
     return run(
-        conv_transpose, (x, weight, bias), (stride, padding, output_padding, dilation, groups), out, backend, stream
+        conv_transpose,
+        (x, weight, bias),
+        (stride, padding, output_padding, dilation, groups),
+        out,
+        backend,
+        stream,
+        descriptor=descriptor,
     )
 
 
@@ -54,6 +63,7 @@ def conv_backward_data(
     padding: Padding = 0,
     dilation: PerAxis = 1,
     groups: int = 1,
+    descriptor: ConvolutionDescriptor | None = None,
     out: Array = None,
     backend: Backend | None = None,
     stream: object = None,
@@ -67,7 +77,15 @@ def conv_backward_data(
     Returns:
         dx, in the layout and dtype of `dy`. int8 operands give int32.
     """
-    return run(conv_backward_data, (dy, weight), (x_shape, stride, padding, dilation, groups), out, backend, stream)
+    return run(
+        conv_backward_data,
+        (dy, weight),
+        (x_shape, stride, padding, dilation, groups),
+        out,
+        backend,
+        stream,
+        descriptor=descriptor,
+    )
 
 
 @documented_like(conv)
@@ -80,6 +98,7 @@ def conv_backward_weights(
     padding: Padding = 0,
     dilation: PerAxis = 1,
     groups: int = 1,
+    descriptor: ConvolutionDescriptor | None = None,
     out: Array = None,
     backend: Backend | None = None,
     stream: object = None,
@@ -93,7 +112,15 @@ def conv_backward_weights(
     Returns:
         dw, in the layout and dtype of `dy`. int8 operands give int32.
     """
-    return run(conv_backward_weights, (dy, x), (weight_shape, stride, padding, dilation, groups), out, backend, stream)
+    return run(
+        conv_backward_weights,
+        (dy, x),
+        (weight_shape, stride, padding, dilation, groups),
+        out,
+        backend,
+        stream,
+        descriptor=descriptor,
+    )
 
 
 def conv_backward_bias(
@@ -116,17 +143,21 @@ def conv_backward_bias(
 
 _X, _WEIGHT, _DY, _BIAS = Operand("x"), Operand("weight"), Operand("dy"), Operand("bias", optional=True)
 _FORWARD = [_X, _WEIGHT, _BIAS, Operand("residual", optional=True, may_be_out=True)]
+_convolution = partial(Operation, described=partial(problem.described, transposed=False))
+_transposed = partial(Operation, described=partial(problem.described, transposed=True))
 
 FAMILY = Family(
     __name__,
     [
-        Operation(conv, problem.forward, _FORWARD, ["y"], shapes=shapes.forward),
-        Operation(conv1d, partial(problem.forward, rank=1), _FORWARD, ["y"], shapes=shapes.forward),
-        Operation(conv2d, partial(problem.forward, rank=2), _FORWARD, ["y"], shapes=shapes.forward),
-        Operation(conv3d, partial(problem.forward, rank=3), _FORWARD, ["y"], shapes=shapes.forward),
-        Operation(conv_transpose, problem.transposed, [_X, _WEIGHT, _BIAS], ["y"], shapes=shapes.transposed),
-        Operation(conv_backward_data, problem.backward_data, [_DY, _WEIGHT], ["dx"], shapes=shapes.backward_data),
-        Operation(conv_backward_weights, problem.backward_weights, [_DY, _X], ["dw"], shapes=shapes.backward_weights),
+        _convolution(conv, problem.forward, _FORWARD, ["y"], shapes=shapes.forward),
+        _convolution(conv1d, partial(problem.forward, rank=1), _FORWARD, ["y"], shapes=shapes.forward),
+        _convolution(conv2d, partial(problem.forward, rank=2), _FORWARD, ["y"], shapes=shapes.forward),
+        _convolution(conv3d, partial(problem.forward, rank=3), _FORWARD, ["y"], shapes=shapes.forward),
+        _transposed(conv_transpose, problem.transposed, [_X, _WEIGHT, _BIAS], ["y"], shapes=shapes.transposed),
+        _convolution(conv_backward_data, problem.backward_data, [_DY, _WEIGHT], ["dx"], shapes=shapes.backward_data),
+        _convolution(
+            conv_backward_weights, problem.backward_weights, [_DY, _X], ["dw"], shapes=shapes.backward_weights
+        ),
         Operation(conv_backward_bias, problem.backward_bias, [_DY], ["db"], shapes=shapes.backward_bias),
     ],
 )

@@ -1,6 +1,6 @@
 """The public functions of forward convolution."""
 
-from ...descriptors import ActivationDescriptor
+from ...descriptors import ActivationDescriptor, ConvolutionDescriptor
 from ...engine import run
 from ...family import Array, ArrayT, Backend, Padding, PerAxis, documented_like
 
@@ -16,6 +16,7 @@ def conv(
     groups: int = 1,
     residual: Array = None,
     activation: str | ActivationDescriptor | None = None,
+    descriptor: ConvolutionDescriptor | None = None,
     out: Array = None,
     backend: Backend | None = None,
     stream: object = None,
@@ -33,6 +34,7 @@ def conv(
         groups: Into how many separate groups the channels are split.
         residual: An array to add, of the result's shape.
         activation: A function to apply last, as for `mi.activation`.
+        descriptor: In place of `stride`, `padding`, `dilation` and `groups`.
 
     Returns:
         An array with K channels, in the layout and dtype of `x`. int8 operands give int32, which is then the dtype of
@@ -42,7 +44,15 @@ def conv(
         ShapeError: The shapes, groups and window do not make a convolution.
         DTypeError: An array is not of a float type or int8, or the dtypes do not go together.
     """
-    return run(conv, (x, weight, bias, residual), (stride, padding, dilation, groups, activation), out, backend, stream)
+    return run(
+        conv,
+        (x, weight, bias, residual),
+        (stride, padding, dilation, groups, activation),
+        out,
+        backend,
+        stream,
+        descriptor=descriptor,
+    )
 
 
 @documented_like(conv)
@@ -57,6 +67,7 @@ def conv1d(
     groups: int = 1,
     residual: Array = None,
     activation: str | ActivationDescriptor | None = None,
+    descriptor: ConvolutionDescriptor | None = None,
     out: Array = None,
     backend: Backend | None = None,
     stream: object = None,
@@ -69,7 +80,13 @@ def conv1d(
             call.
     """
     return run(
-        conv1d, (x, weight, bias, residual), (stride, padding, dilation, groups, activation), out, backend, stream
+        conv1d,
+        (x, weight, bias, residual),
+        (stride, padding, dilation, groups, activation),
+        out,
+        backend,
+        stream,
+        descriptor=descriptor,
     )
 
 
@@ -85,6 +102,7 @@ def conv2d(
     groups: int = 1,
     residual: Array = None,
     activation: str | ActivationDescriptor | None = None,
+    descriptor: ConvolutionDescriptor | None = None,
     out: Array = None,
     backend: Backend | None = None,
     stream: object = None,
@@ -97,7 +115,13 @@ def conv2d(
             call.
     """
     return run(
-        conv2d, (x, weight, bias, residual), (stride, padding, dilation, groups, activation), out, backend, stream
+        conv2d,
+        (x, weight, bias, residual),
+        (stride, padding, dilation, groups, activation),
+        out,
+        backend,
+        stream,
+        descriptor=descriptor,
     )
 
 
@@ -113,6 +137,7 @@ def conv3d(
     groups: int = 1,
     residual: Array = None,
     activation: str | ActivationDescriptor | None = None,
+    descriptor: ConvolutionDescriptor | None = None,
     out: Array = None,
     backend: Backend | None = None,
     stream: object = None,
@@ -125,5 +150,11 @@ def conv3d(
             each call.
     """
     return run(
-        conv3d, (x, weight, bias, residual), (stride, padding, dilation, groups, activation), out, backend, stream
+        conv3d,
+        (x, weight, bias, residual),
+        (stride, padding, dilation, groups, activation),
+        out,
+        backend,
+        stream,
+        descriptor=descriptor,
     )

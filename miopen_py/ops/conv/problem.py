@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from ...descriptors import ConvolutionDescriptor
 from ...descriptors.activation import ActivationDescriptor, as_activation
 from ...descriptors.tensor import TensorDescriptor, in_layout, is_channels_last, laid_out
 from ...dtypes import FLOATS, DType
@@ -222,6 +223,16 @@ def backward_bias(dy: TensorDescriptor) -> BiasGradient:
     last = is_channels_last(dy)
     result = TensorDescriptor(dy.shape[1:2], shapes.result_dtype(dy.dtype))
     return BiasGradient((laid_out(dy, last),), (result,), "sum", (0, *range(2, dy.ndim)), last)
+
+
+def described(descriptor: ConvolutionDescriptor, transposed: bool) -> dict[str, Any]:
+    if descriptor.transposed != transposed:
+        raise ShapeError(
+            f"descriptor has transposed={descriptor.transposed}, but this op needs {transposed}",
+            "Only conv_transpose takes a transposed descriptor, and it takes no other.",
+        )
+    names = ["stride", "padding", "dilation", "groups", *["output_padding"] * transposed]
+    return {name: getattr(descriptor, name) for name in names}
 
 
 def _gradient(

@@ -1,7 +1,9 @@
 """Max and average pooling over 1 to 3 spatial axes. The parameters mean what they do in PyTorch."""
 
 from collections.abc import Sequence
+from functools import partial
 
+from ...descriptors import PoolingDescriptor
 from ...engine import run
 from ...family import Array, ArrayT, Backend, Family, Operand, Operation, Padding, PerAxis, documented_like
 from . import problem
@@ -9,12 +11,13 @@ from . import problem
 
 def max_pool(
     x: ArrayT,
-    window: PerAxis,
+    window: PerAxis | None = None,
     *,
     stride: PerAxis | None = None,
     padding: Padding = 0,
     dilation: PerAxis = 1,
     ceil_mode: bool = False,
+    descriptor: PoolingDescriptor | None = None,
     out: Array = None,
     backend: Backend | None = None,
     stream: object = None,
@@ -29,6 +32,7 @@ def max_pool(
             together take at most a window, and neither takes a whole one.
         dilation: The step between a window's elements.
         ceil_mode: Whether to keep a last window that runs past the padding.
+        descriptor: One whose mode is "max", in place of `window`, `stride` and `padding`.
 
     Returns:
         An array of shape (N, C, *windows), in the dtype and layout of `x`.
@@ -37,19 +41,22 @@ def max_pool(
         ShapeError: The window, stride and padding do not fit the shapes.
         DTypeError: An array is not float16, bfloat16, float32 or float64, or the dtypes differ.
     """
-    return run(max_pool, (x,), (window, stride, padding, dilation, ceil_mode), out, backend, stream)
+    return run(
+        max_pool, (x,), (window, stride, padding, dilation, ceil_mode), out, backend, stream, descriptor=descriptor
+    )
 
 
 @documented_like(max_pool)
 def avg_pool(
     x: ArrayT,
-    window: PerAxis,
+    window: PerAxis | None = None,
     *,
     stride: PerAxis | None = None,
     padding: Padding = 0,
     count_include_pad: bool = True,
     ceil_mode: bool = False,
     divisor_override: int | None = None,
+    descriptor: PoolingDescriptor | None = None,
     out: Array = None,
     backend: Backend | None = None,
     stream: object = None,
@@ -59,9 +66,16 @@ def avg_pool(
     Args:
         count_include_pad: Whether the divisor counts the padding in a window.
         divisor_override: A divisor to use for every window.
+        descriptor: One of an average, in place of `window`, `stride`, `padding` and `count_include_pad`.
     """
     return run(
-        avg_pool, (x,), (window, stride, padding, count_include_pad, ceil_mode, divisor_override), out, backend, stream
+        avg_pool,
+        (x,),
+        (window, stride, padding, count_include_pad, ceil_mode, divisor_override),
+        out,
+        backend,
+        stream,
+        descriptor=descriptor,
     )
 
 
@@ -69,12 +83,13 @@ def avg_pool(
 def max_pool_backward(
     dy: ArrayT,
     x: Array,
-    window: PerAxis,
+    window: PerAxis | None = None,
     *,
     stride: PerAxis | None = None,
     padding: Padding = 0,
     dilation: PerAxis = 1,
     ceil_mode: bool = False,
+    descriptor: PoolingDescriptor | None = None,
     out: Array = None,
     backend: Backend | None = None,
     stream: object = None,
@@ -87,20 +102,29 @@ def max_pool_backward(
     Returns:
         dx, which is channels-last if `x` or `dy` is.
     """
-    return run(max_pool_backward, (dy, x), (window, stride, padding, dilation, ceil_mode), out, backend, stream)
+    return run(
+        max_pool_backward,
+        (dy, x),
+        (window, stride, padding, dilation, ceil_mode),
+        out,
+        backend,
+        stream,
+        descriptor=descriptor,
+    )
 
 
 @documented_like(avg_pool)
 def avg_pool_backward(
     dy: ArrayT,
     x_shape: Sequence[int],
-    window: PerAxis,
+    window: PerAxis | None = None,
     *,
     stride: PerAxis | None = None,
     padding: Padding = 0,
     count_include_pad: bool = True,
     ceil_mode: bool = False,
     divisor_override: int | None = None,
+    descriptor: PoolingDescriptor | None = None,
     out: Array = None,
     backend: Backend | None = None,
     stream: object = None,
@@ -121,23 +145,22 @@ def avg_pool_backward(
         out,
         backend,
         stream,
+        descriptor=descriptor,
     )
 
+
+_X, _DY = Operand("x"), Operand("dy")
+_maximum, _average = (
+    partial(Operation, described=problem.described_max),
+    partial(Operation, described=problem.described_avg),
+)
 
 FAMILY = Family(
     __name__,
     [
-        Operation(max_pool, problem.max_pool, [Operand("x")], ["y"], shapes=problem.pooled_shapes),
-        Operation(avg_pool, problem.avg_pool, [Operand("x")], ["y"], shapes=problem.pooled_shapes),
-        Operation(
-            max_pool_backward,
-            problem.max_pool_backward,
-            [Operand("dy"), Operand("x")],
-            ["dx"],
-            shapes=problem.gradient_shapes,
-        ),
-        Operation(
-            avg_pool_backward, problem.avg_pool_backward, [Operand("dy")], ["dx"], shapes=problem.gradient_shapes
-        ),
+        _maximum(max_pool, problem.max_pool, [_X], ["y"], shapes=problem.pooled_shapes),
+        _average(avg_pool, problem.avg_pool, [_X], ["y"], shapes=problem.pooled_shapes),
+        _maximum(max_pool_backward, problem.max_pool_backward, [_DY, _X], ["dx"], shapes=problem.gradient_shapes),
+        _average(avg_pool_backward, problem.avg_pool_backward, [_DY], ["dx"], shapes=problem.gradient_shapes),
     ],
 )

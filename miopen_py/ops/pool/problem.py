@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from ...descriptors import PoolingDescriptor
 from ...descriptors.tensor import TensorDescriptor, in_layout, is_channels_last
 from ...dtypes import FLOATS, DType
 from ...errors import ShapeError
@@ -107,6 +108,24 @@ def avg_pool_backward(dy: TensorDescriptor, x_shape: object, **parameters: objec
     return problem
 
 
+def described_max(descriptor: PoolingDescriptor) -> dict[str, Any]:
+    return _described(descriptor, "max")
+
+
+def described_avg(descriptor: PoolingDescriptor) -> dict[str, Any]:
+    window = _described(descriptor, "average", "average_inclusive")
+    return window | {"count_include_pad": descriptor.mode == "average_inclusive"}
+
+
+def _described(descriptor: PoolingDescriptor, *modes: str) -> dict[str, Any]:
+    if descriptor.mode not in modes:
+        raise ShapeError(
+            f"descriptor's mode is {descriptor.mode}, but this op needs {' or '.join(modes)}",
+            "Pass the mode max to max_pool, and the others to avg_pool.",
+        )
+    return {"window": descriptor.window, "stride": descriptor.stride, "padding": descriptor.padding}
+
+
 def _average(
     shape: Ints,
     given: TensorDescriptor,
@@ -140,6 +159,8 @@ def _geometry(
         raise ShapeError(f"x must have 3 to 5 axes, not {len(shape)}", "Pass it as (N, C, *spatial).")
     if 0 in shape[2:]:
         raise ShapeError(f"x has shape {shape}, which leaves nothing to pool", "Only N and C may be 0.")
+    if window is None:
+        raise ShapeError("there is no window", "Pass window, or descriptor.")
     given = zip(
         shape[2:],
         per_axis("window", window, rank, least=1),

@@ -1,5 +1,6 @@
 """Softmax and log-softmax."""
 
+from ...descriptors import SoftmaxDescriptor
 from ...engine import run
 from ...family import Array, ArrayT, Backend, Family, Operand, Operation, documented_like
 from . import problem
@@ -10,6 +11,7 @@ def softmax(
     axis: int = -1,
     *,
     log: bool = False,
+    descriptor: SoftmaxDescriptor | None = None,
     out: Array = None,
     backend: Backend | None = None,
     stream: object = None,
@@ -20,6 +22,7 @@ def softmax(
         x: An array of any rank. An element of -inf gives 0, and a row of nothing else gives NaN.
         axis: The axis to sum over.
         log: Whether to give the logarithm.
+        descriptor: In place of `axis` and `log`. Its mode must be "channel", which is axis 1, and it must not scale.
 
     Returns:
         An array like `x`.
@@ -28,7 +31,7 @@ def softmax(
         ShapeError: `axis` is out of range, or the shapes differ.
         DTypeError: An array is not float16, bfloat16, float32 or float64, or the dtypes differ.
     """
-    return run(softmax, (x,), (axis, log), out, backend, stream)
+    return run(softmax, (x,), (axis, log), out, backend, stream, descriptor=descriptor)
 
 
 @documented_like(softmax)
@@ -38,6 +41,7 @@ def softmax_backward(
     axis: int = -1,
     *,
     log: bool = False,
+    descriptor: SoftmaxDescriptor | None = None,
     out: Array = None,
     backend: Backend | None = None,
     stream: object = None,
@@ -51,15 +55,19 @@ def softmax_backward(
     Returns:
         dx, an array like `dy`.
     """
-    return run(softmax_backward, (dy, y), (axis, log), out, backend, stream)
+    return run(softmax_backward, (dy, y), (axis, log), out, backend, stream, descriptor=descriptor)
 
 
 FAMILY = Family(
     __name__,
     [
-        Operation(softmax, problem.forward, [Operand("x", may_be_out=True)], ["y"]),
+        Operation(softmax, problem.forward, [Operand("x", may_be_out=True)], ["y"], described=problem.described),
         Operation(
-            softmax_backward, problem.backward, [Operand("dy", may_be_out=True), Operand("y", may_be_out=True)], ["dx"]
+            softmax_backward,
+            problem.backward,
+            [Operand("dy", may_be_out=True), Operand("y", may_be_out=True)],
+            ["dx"],
+            described=problem.described,
         ),
     ],
 )

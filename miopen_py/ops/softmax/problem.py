@@ -3,8 +3,10 @@
 import math
 from dataclasses import dataclass
 
+from ...descriptors import SoftmaxDescriptor
 from ...descriptors.tensor import TensorDescriptor, packed_like
 from ...dtypes import FLOATS
+from ...errors import ShapeError
 from ...family import Problem, axis_index, flag, require_dtype, require_like
 
 
@@ -46,3 +48,17 @@ def backward(dy: TensorDescriptor, y: TensorDescriptor, axis: object, log: objec
     require_dtype("dy", dy, FLOATS)
     require_like("y", y, dy.shape, dy.dtype)
     return Softmax((packed_like(dy),) * 2, (packed_like(dy),), axis_index(axis, dy.ndim), flag("log", log))
+
+
+def described(descriptor: SoftmaxDescriptor) -> dict[str, object]:
+    if descriptor.mode != "channel":
+        raise ShapeError(
+            f"descriptor's mode is {descriptor.mode}, but this op sums over one axis",
+            'Reshape the data to (N, C * H * W), for which mode="channel" means the same.',
+        )
+    if (descriptor.alpha, descriptor.beta) != (1, 0):
+        raise ShapeError(
+            f"descriptor has alpha={descriptor.alpha} and beta={descriptor.beta}, but this op does not scale or blend",
+            "Leave them at 1 and 0.",
+        )
+    return {"axis": 1, "log": descriptor.algorithm == "log"}
