@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from .. import layouts, system
-from ..descriptors.tensor import TensorDescriptor, packed_like, same_elements
+from ..descriptors.tensor import TensorDescriptor, packed, packed_like, same_elements
 from ..dtypes import DType, as_dtype
 from ..errors import DeviceError, DTypeError
 from ..layouts import Ints
 from ..raw.binding import address
-from ..runtime import CPU, GPU, Device, as_device, as_stream, gpu, lifetimes, memory, survey
+from ..runtime import CPU, GPU, LEGACY_STREAM, Device, as_device, as_stream, gpu, lifetimes, memory, survey
 from ..runtime.device import Event
 from ..runtime.kernels import ALIGNMENT
 from . import dlpack, indexing
@@ -119,6 +119,10 @@ class DeviceArray:
         return self.descriptor.ndim
 
     @property
+    def size(self) -> int:
+        return self.descriptor.size
+
+    @property
     def nbytes(self) -> int:
         return self.descriptor.nbytes
 
@@ -156,7 +160,19 @@ class DeviceArray:
         """A view, by NumPy's basic indexing: integers, slices, None and `...`."""
         return self._view(*indexing.indexed(self.descriptor, index))
 
+    def __setitem__(self, index: indexing.Index | tuple[indexing.Index, ...], source: object) -> None:
+        self[index].copy_from(source)
+
     __iter__ = None  # or Python would take it for a sequence, and iterate through `__getitem__`
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise DTypeError("an array with no axes has no len()", "Its `.size` is 1.")
+        return self.shape[0]
+
+    def __bool__(self) -> bool:
+        """Always true, whatever its length and its values."""
+        return True
 
     def astype(self, dtype: object) -> "DeviceArray":
         """A packed copy in the same layout, converted as NumPy converts."""
@@ -177,6 +193,22 @@ class DeviceArray:
         if copy is False:
             raise ValueError("a DeviceArray reaches NumPy only as a copy")
         return np.asarray(self.numpy(), dtype)
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        """It names the null stream, which first waits for the work on this array."""
+        if not isinstance(self.device, GPU) or self.dtype.startswith(("bfloat", "float8")):
+            raise AttributeError(f"__cuda_array_interface__ cannot describe {self.dtype} on {self.device}; use DLPack")
+        readonly, is_contiguous = self._key[0].readonly, same_elements(self.descriptor, packed(self.shape, self.dtype))
+        with self._using(0, write=not readonly):
+            return {
+                "version": 3,
+                "shape": self.shape,
+                "strides": None if is_contiguous else tuple(stride * self.dtype.itemsize for stride in self.strides),
+                "typestr": self.dtype.numpy.str,
+                "data": (self.ptr if self.size else 0, readonly),
+                "stream": LEGACY_STREAM,
+            }
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return dlpack.DEVICE_TYPES[self.device.kind], self.device.ordinal

@@ -188,7 +188,7 @@ def test_copy_from_between_any_two_views(device, data):
     source = (-numbered([2 * n for n in shape])).astype(data.draw(st.sampled_from(["int32", "float32"])))
     picked = tuple(slice(None, None, data.draw(st.sampled_from([2, -2]))) for _ in shape)
 
-    array[index].copy_from(mi.asarray(source, device)[picked])
+    array[index] = mi.asarray(source, device)[picked]
 
     values[index] = source[picked]
     assert_same(array, values)
@@ -203,6 +203,31 @@ def test_copy_from_takes_any_source_and_broadcasts_it(device):
         array.copy_from(source)
         expected[...] = np.asarray(source)
         assert_same(array, expected)
+
+
+@DEVICES
+def test_assigning_to_an_index(device):
+    array, expected = mi.asarray(X, device), X.copy()
+    for target in (array, expected):
+        target[1, 2, 3] = -np.inf
+        target[0, ::2] = [[1], [2], [3]]
+        target[..., -1] = X[0, :, 0] > 0
+        target[1:, None] = target[:-1, None, ::-1]
+        target[4:] = 7
+    for index, source, error in [(4, 0, IndexError), ([0], 0, IndexError), (0, X, mi.ShapeError)]:
+        with pytest.raises(error):
+            array[index] = source
+    assert_same(array, expected)
+
+
+@DEVICES
+def test_len_and_size_leave_every_array_true(device):
+    array = mi.asarray(X, device)
+    assert (len(array), array.size, len(array[:0]), array[:0].size, array[0, 0, 0].size) == (4, 120, 0, 0, 1)
+    assert array[:0] and array[0, 0, 0]
+    with pytest.raises(TypeError, match="no len"):
+        len(array[0, 0, 0])
+    np.testing.assert_array_equal(np.array([array[0], array[1]]), X[:2], strict=True)
 
 
 @DEVICES

@@ -53,6 +53,18 @@ def late():
         yield stream, x
 
 
+def test_cupy_reads_and_writes_a_view_after_the_work_on_our_stream():
+    x, y = mi.asarray(X), mi.DeviceArray.zeros(X.shape, "float32")
+    with control.stream() as stream:
+        mi.softmax(x, backend="hip", stream=stream)  # planning would wait
+        with control.deferred():
+            mi.softmax(x, out=y, backend="hip", stream=stream)
+            shared = cupy.asarray(y[1, ::2])
+            assert_close(shared.get(), wide(X).softmax(-1)[1, ::2])
+    shared[...] = 5
+    assert (y.numpy()[1, ::2] == 5).all() and (y.numpy()[1, 1::2] < 1).all()
+
+
 def test_cupy_is_the_rocm_build():
     assert cupy.cuda.runtime.is_hip
     assert cupy.zeros(1).__dlpack_device__() == (10, 0)
