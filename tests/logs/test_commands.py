@@ -186,7 +186,7 @@ def test_directions_and_chains(line, calls):
         ("softmax -n 4 -c 2 -H 3 -W 5 -m 0 -a 2", "mi.softmax(x, axis=1, log=True)", (4, 30, 1, 1)),
         ("activ -n 1 -m 8 -A 0.25", "mi.activation(x, 'leaky_relu', alpha=0.25)", (1, 3, 32, 32)),
         ("CBAInfer -n 1 -F 4", "mi.conv(x, weight, bias=bias, activation='relu')", (1, 3, 32, 32)),
-        ("pool -n 2 -c 5 -H 9 -W 8 -v 2", "mi.max_pool(x, (3, 3), stride=(2, 1), padding=(0, 0))", (2, 5, 9, 8)),
+        ("pool -n 2 -c 5 -H 9 -W 8 -v 2", "mi.max_pool(x, window=(3, 3), stride=(2, 1), padding=(0, 0))", (2, 5, 9, 8)),
         ("layernorm -X 6x4x5 -o 1 -m 1", "mi.layer_norm(x, (4, 5), weight=weight, bias=bias)", (6, 4, 5)),
         ("layernorm -N 6 -C 0 -H 0 -W 5 -o 1 -e 0.5", "mi.layer_norm(x, (5,), eps=0.5)", (6, 5)),
         (f"{LOGGED}layernormfp32 -n 6 -c 4 -W 5 -F 1 -m 0", "mi.layer_norm(x, (5,))", (6, 4, 5)),
