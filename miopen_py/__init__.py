@@ -26,6 +26,7 @@ from .errors import (
     VerificationError,
 )
 from .ops.activation import activation, activation_backward
+from .ops.attention import attention, attention_backward
 from .ops.batch_norm import batch_norm, batch_norm_backward, batch_norm_training
 from .ops.conv import (
     conv,
@@ -106,6 +107,8 @@ __all__ = [
     "activation_backward",
     "as_dtype",
     "asarray",
+    "attention",
+    "attention_backward",
     "avg_pool",
     "avg_pool_backward",
     "batch_norm",

@@ -2,12 +2,17 @@
 //
 // Each GPU says which part of an operand a lane holds: RUN values of k, which are neighbours unless LDMATRIX loads
 // them, on each of LINES evenly spaced lines. It also says where a lane's SUMS results belong, NEIGHBOURS of them side
-// by side, and how to multiply. Macros: T, the operands' type; TF32, whether float32 may lose bits.
+// by side, and how to multiply. Macros: T, the operands' type; TF32, whether float32 may lose bits; and CORES, which
+// may be set to 0 for plain multiply-adds.
 //
 // A lane's sums lie in strings of STRING, which run along the side ALONG. If line l of that side's operand holds the
 // data of place(l), then a string's results are neighbours, and a lane can store them at once.
 #pragma once
 #include "common.h"
+
+#ifndef CORES
+#define CORES 1
+#endif
 
 #if defined(__gfx940__) || defined(__gfx941__) || defined(__gfx942__) || defined(__gfx950__)
 #define CDNA 3
@@ -41,6 +46,9 @@ enum Side { A, B };  // A's lines are the rows of the result, and B's its column
 
 typedef Wide<T> Total;
 constexpr int SUMS = 256 / WAVE;
+constexpr int CHUNK = 16 / sizeof(T), IN_A_WORD = 4 / sizeof(T);  // the elements in 16 bytes, and in 4
+
+DEVICE constexpr int ceil_div(int a, int b) { return (a + b - 1) / b; }
 
 DEVICE u32 lane() { return threadIdx.x % WAVE; }
 
@@ -133,7 +141,7 @@ template <class E> struct Cores : OneLine<16 / sizeof(E), 64 / sizeof(E)> {
     UNROLL for (int i = 0; i < SUMS; i++) c[i] = d[i];
   }
 };
-constexpr bool HAS_CORES = true;
+constexpr bool HAS_CORES = sizeof(T) < 8;
 
 #elif defined(WMMA)
 
@@ -230,4 +238,19 @@ constexpr bool HAS_CORES = false;
 
 template <bool> struct Choose { typedef Cores<T> type; };
 template <> struct Choose<false> { typedef Plain<T> type; };
-typedef Choose<HAS_CORES>::type Matrix;
+typedef Choose<CORES && HAS_CORES>::type Matrix;
+constexpr int STRING = Matrix::STRING;
+
+// Without these two, AMD's compiler starts all of a step's loads first, multiplies last, and spills what lies between.
+DEVICE void keep_order() {
+#if AMD
+  __builtin_amdgcn_sched_barrier(0);
+#endif
+}
+
+template <class L, class R> DEVICE void multiply_here(const L& left, const R& right, Total (&sums)[SUMS]) {
+  Matrix::multiply(left, right, sums);
+#if AMD
+  if (HAS_CORES) asm volatile("" : "+v"(sums[0]));
+#endif
+}

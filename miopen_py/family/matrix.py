@@ -8,6 +8,8 @@ WITH_WMMA = ("gfx11", "gfx12")
 
 
 def has_matrix_cores(device: GPU, dtype: DType, tf32: bool = False) -> bool:
+    if dtype == DType.float64:
+        return False
     if device.kind == "cuda":
         return int(device.arch[3:]) >= 80 and (dtype.itemsize < 4 or tf32)
     return device.arch.startswith(WITH_MFMA) or (device.arch.startswith(WITH_WMMA) and dtype.itemsize < 4)

@@ -10,6 +10,8 @@ typedef long long i64;
 #define KERNEL(...) extern "C" __global__ __launch_bounds__(__VA_ARGS__) void
 #define DEVICE __device__ inline __attribute__((always_inline))
 #define UNROLL _Pragma("unroll")
+// For a lambda. If AMD's compiler calls one, what it captures goes to scratch memory, or the compiler aborts.
+#define INLINED __attribute__((always_inline))
 
 #ifdef __HIP__
 #define AMD 1
@@ -94,8 +96,7 @@ template <class V> DEVICE constexpr V smaller(V a, V b) { return a < b ? a : b; 
 template <class V> DEVICE constexpr V larger(V a, V b) { return a > b ? a : b; }
 
 // One instruction each, good to about 22 bits. They flush the smallest numbers to zero.
-DEVICE float quick_exp(float x) {
-  float power = x * 1.44269504f;
+DEVICE float quick_exp2(float power) {
 #if AMD
   return __builtin_amdgcn_exp2f(power);
 #else
@@ -103,6 +104,8 @@ DEVICE float quick_exp(float x) {
   return power;
 #endif
 }
+
+DEVICE float quick_exp(float x) { return quick_exp2(x * 1.44269504f); }
 
 DEVICE float quick_reciprocal(float x) {
 #if AMD
@@ -140,6 +143,15 @@ template <int N, class E> DEVICE Pack<E, N> load(const E* from) {
 
 template <int N, class E> DEVICE void store(E* to, Pack<E, N> pack) {
   *reinterpret_cast<typename Pack<E, N>::Bits*>(to) = pack.bits;
+}
+
+// Among many conditional stores to global memory, NVIDIA's compiler would split some into single words.
+template <int N, class E> DEVICE void store_at_once(E* to, Pack<E, N> pack) {
+#if AMD
+  store(to, pack);
+#else
+  __stwb(reinterpret_cast<typename Pack<E, N>::Bits*>(to), pack.bits);
+#endif
 }
 
 template <class E> DEVICE u32 narrow_pair(float low, float high) {

@@ -40,12 +40,34 @@ INTRINSIC(void, "s.barrier.signal", int32_t id) {}
 INTRINSIC(void, "s.barrier.wait", int16_t id) { wait_for(AT_BARRIER); }
 INTRINSIC(void, "wave.barrier", void) { wait_for(AT_WAVE); }
 
-INTRINSIC(int32_t, "ds.bpermute", int32_t address, int32_t value) {
+// Every lane's value.
+static const int32_t *exchange(int32_t value) {
   static int32_t offered[2][MAX_BLOCK];
   int32_t *wave = &offered[self->turn++ % 2][self->index - lane()];
   wave[lane()] = value;
   wait_for(AT_WAVE);
-  return wave[(address >> 2) & (wave_size - 1)];
+  return wave;
+}
+
+INTRINSIC(int32_t, "ds.bpermute", int32_t address, int32_t value) {
+  return exchange(value)[(address >> 2) & (wave_size - 1)];
+}
+
+// Right only where every lane takes part.
+static uint64_t ballot(bool vote) {
+  const int32_t *votes = exchange(vote);
+  uint64_t mask = 0;
+  for (int i = 0; i < wave_size; i++) mask |= (uint64_t)votes[i] << i;
+  return mask;
+}
+
+INTRINSIC(uint32_t, "ballot.i32", uint8_t vote) { return ballot(vote & 1); }
+INTRINSIC(uint64_t, "ballot.i64", uint8_t vote) { return ballot(vote & 1); }
+
+// Each lane reads from the other row of 16, at the place that its four bits of the selectors name.
+INTRINSIC(int32_t, "permlanex16.i32", int32_t old, int32_t value, uint32_t low, uint32_t high, bool fetch, bool bound) {
+  unsigned place = ((uint64_t)high << 32 | low) >> lane() % 16 * 4 & 15;
+  return exchange(value)[((lane() ^ 16) & ~15) | place];
 }
 
 // Right only for values that are the same in every lane.

@@ -8,7 +8,7 @@ REWRITES = [
     (r"^(!llvm\.module\.flags|!opencl).*$", ""),
     (r"external [\w ]*addrspace\(3\) global \[0 x [^]]+\]", "internal global [65536 x i8] zeroinitializer"),
     (
-        r"ptr addrspace\(8\)( (nocapture|readonly|writeonly|noundef|captures\(\w+\)))*",
+        r"ptr addrspace\(8\)( (nocapture|readonly|writeonly|noundef|nonnull|captures\(\w+\)))*",
         "<4 x i32>",
     ),  # a buffer descriptor
     (r", addrspace\(\d\)", ""),
@@ -23,7 +23,7 @@ REWRITES = [
     # Other work-items run during a wave operation, and they may write anything.
     (r"^(attributes #\d+ = \{.*\bconvergent\b.*) memory\([^)]*\)", r"\1"),
 ]
-SYNCHRONIZING = re.compile(r"llvm\.amdgcn\.(s\.barrier|wave\.barrier|ds\.|mfma|wmma)")
+SYNCHRONIZING = re.compile(r"llvm\.amdgcn\.(s\.barrier|wave\.barrier|ds\.|permlanex16|ballot|mfma|wmma)")
 # The only inline assembly that is modelled: RDNA's barriers that wait for shared memory alone.
 BARRIER_ASSEMBLY = re.compile(
     r'asm sideeffect "(s_waitcnt lgkmcnt\(0\)\\0As_barrier'

@@ -4,28 +4,6 @@
 #include "conv.h"
 #include "matrix.h"
 
-// For a lambda. If AMD's compiler calls one, what it captures goes to scratch memory, or the compiler aborts.
-#define INLINED __attribute__((always_inline))
-
-constexpr int CHUNK = 16 / sizeof(T);  // the channels of one pixel that stay together
-constexpr int IN_A_WORD = 4 / sizeof(T);
-
-DEVICE constexpr int ceil_div(int a, int b) { return (a + b - 1) / b; }
-
-// Without these two, AMD's compiler starts all of a step's loads first, multiplies last, and spills what lies between.
-DEVICE void keep_order() {
-#if AMD
-  __builtin_amdgcn_sched_barrier(0);
-#endif
-}
-
-template <class L, class R> DEVICE void multiply_here(const L& left, const R& right, Total (&sums)[SUMS]) {
-  Matrix::multiply(left, right, sums);
-#if AMD
-  if (HAS_CORES) asm volatile("" : "+v"(sums[0]));
-#endif
-}
-
 // x or y. An image is a stack of planes.
 struct Images {
   i64 image_step, plane_step, channel_step;

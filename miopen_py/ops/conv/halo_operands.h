@@ -24,7 +24,6 @@ typedef Patch<TILE_HIGH + WINDOW_ROWS - 1, TILE_WIDE + HALO + X_RUN - 1, CHANNEL
 // no matrix cores the stores hardly count, and the pixels take the side that needs fewer loads.
 constexpr bool PIXEL_STRINGS = HAS_CORES && !CHANNELS_LAST;
 constexpr Side PIXEL_SIDE = PIXEL_STRINGS == (Matrix::ALONG == A) ? A : B, FILTER_SIDE = PIXEL_SIDE == A ? B : A;
-constexpr int STRING = Matrix::STRING;
 
 // The strings of JOINED fragments are neighbours too, if they then make a whole pack.
 constexpr int JOINED = CHANNELS_LAST && FRAGMENTS % 2 == 0 && 2 * STRING <= CHUNK ? 2 : 1;

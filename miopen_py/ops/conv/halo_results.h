@@ -4,15 +4,6 @@
 
 typedef Total Sums[WAVE_ROWS][FRAGMENTS][SUMS];
 
-// Among so many conditional stores, NVIDIA's compiler would split some into single words.
-template <int N, class E> DEVICE void store_at_once(E* to, Pack<E, N> pack) {
-#if AMD
-  store(to, pack);
-#else
-  __stwb(reinterpret_cast<typename Pack<E, N>::Bits*>(to), pack.bits);
-#endif
-}
-
 // What a block and its wave make.
 struct Corner {
   int split, group, image, plane, top, left;  // the block's

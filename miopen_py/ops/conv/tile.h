@@ -4,7 +4,7 @@
 #include "walk.h"
 
 constexpr int THREADS = WAVES_M * WAVES_N * WAVE;
-constexpr int CHUNK = 16 / sizeof(T), SLICES = TILE_K / Matrix::DEPTH;
+constexpr int SLICES = TILE_K / Matrix::DEPTH;
 
 DEVICE int wave_m() { return threadIdx.x / WAVE / WAVES_N; }
 DEVICE int wave_n() { return threadIdx.x / WAVE % WAVES_N; }

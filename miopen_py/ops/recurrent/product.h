@@ -2,57 +2,55 @@
 //
 // Such a product is small, so its time is the wait for memory. The waves therefore split each sum between them, and
 // all load at once. Both operands are packed: padded with zeros, and in the order in which a wave reads them.
-// Macro: CORES, whether to use the matrix instruction.
 #pragma once
 #include "matrix.h"
 
 typedef Wide<T> F;
-typedef Choose<CORES && HAS_CORES>::type Unit;
 
 constexpr int THREADS = 256, WAVES = THREADS / WAVE;
 constexpr int LOADED_BYTES = 200;  // by a lane at once. With more, a multiprocessor's registers hold fewer blocks.
-constexpr int PIECE = 16 / sizeof(T), CHUNK = 4 * PIECE;  // a packed line's length is a multiple of CHUNK
+constexpr int STRETCH = 4 * CHUNK;  // a packed line's length is a multiple of STRETCH
 
 // Where element k of a line lies. A tile has 16 lines, which take turns: as much of one as neighbouring lanes read.
-constexpr int TURN = Unit::NEIGHBOURS > 1 ? CHUNK : PIECE;
+constexpr int TURN = Matrix::NEIGHBOURS > 1 ? STRETCH : CHUNK;
 DEVICE u32 packed_at(u32 line, u32 k, u32 length) {
   return line / 16 * 16 * length + (k / TURN * 16 + line % 16) * TURN + k % TURN;
 }
 
-// A lane holds whole pieces of its lines, which may serve several instructions. The order of k is free if both sides
+// A lane holds whole chunks of its lines, which may serve several instructions. The order of k is free if both sides
 // agree. A slice is the part of the lines that a wave holds in this way.
-constexpr int HELD = Unit::RUN > PIECE ? Unit::RUN : PIECE, SLICE = HELD * Unit::DEPTH / Unit::RUN;
+constexpr int HELD = Matrix::RUN > CHUNK ? Matrix::RUN : CHUNK, SLICE = HELD * Matrix::DEPTH / Matrix::RUN;
 
 template <Side SIDE> struct Fragment {
-  static constexpr int LINES = Unit::LINES[SIDE], WORDS = Unit::RUN * sizeof(T) / 4;
-  Pack<T, PIECE> pieces[LINES][HELD / PIECE];
+  static constexpr int LINES = Matrix::LINES[SIDE], WORDS = Matrix::RUN * sizeof(T) / 4;
+  Pack<T, CHUNK> chunks[LINES][HELD / CHUNK];
 
   DEVICE void read(const T* slice) {
-    int first = Unit::k(0) / (Unit::LDMATRIX ? 2 : Unit::RUN) * HELD;
+    int first = Matrix::k(0) / (Matrix::LDMATRIX ? 2 : Matrix::RUN) * HELD;
     UNROLL for (int l = 0; l < LINES; l++)
-      UNROLL for (int p = 0; p < HELD / PIECE; p++)
-        pieces[l][p] = load<PIECE>(slice + packed_at(Unit::first_line(SIDE) + l * 16 / LINES, first + p * PIECE, 0));
+      UNROLL for (int p = 0; p < HELD / CHUNK; p++)
+        chunks[l][p] = load<CHUNK>(slice + packed_at(Matrix::first_line(SIDE) + l * 16 / LINES, first + p * CHUNK, 0));
   }
 
   DEVICE auto operand(int number) const {
-    Operand<T, Unit::RUN, LINES> operand;
+    Operand<T, Matrix::RUN, LINES> operand;
     UNROLL for (int l = 0; l < LINES; l++)
-      UNROLL for (int w = 0; w < WORDS; w++) operand.words[l][w] = pieces[l][(number * WORDS + w) / 4].words[(number * WORDS + w) % 4];
+      UNROLL for (int w = 0; w < WORDS; w++) operand.words[l][w] = chunks[l][(number * WORDS + w) / 4].words[(number * WORDS + w) % 4];
     return operand;
   }
 };
 
 DEVICE void multiply(const Fragment<A>& row, const Fragment<B>& column, F (&sums)[SUMS]) {
-  UNROLL for (int n = 0; n < HELD / Unit::RUN; n++) Unit::multiply(row.operand(n), column.operand(n), sums);
+  UNROLL for (int n = 0; n < HELD / Matrix::RUN; n++) Matrix::multiply(row.operand(n), column.operand(n), sums);
 }
 
 // Of ROWS x COLUMNS tiles.
 template <int ROWS, int COLUMNS> struct Product {
   static constexpr int TILES = ROWS * COLUMNS, TILES_IN_A_ROUND = smaller(TILES, 4);
-  static constexpr bool IS_STAGED = is<Unit, Plain<T>>;  // in shared memory, since many lanes read each value
+  static constexpr bool IS_STAGED = is<Matrix, Plain<T>>;  // in shared memory, since many lanes read each value
 
   union Shared {
-    alignas(16) T chunks[WAVES][IS_STAGED ? (ROWS + COLUMNS) * 16 * CHUNK : 1];
+    alignas(16) T stretches[WAVES][IS_STAGED ? (ROWS + COLUMNS) * 16 * STRETCH : 1];
     F parts[WAVES][TILES_IN_A_ROUND][256];
   };
 
@@ -73,31 +71,31 @@ template <int ROWS, int COLUMNS> struct Product {
     }
   }
 
-  // A wave loads its next chunk of each tile's lines while it works on the last.
+  // A wave loads its next stretch of each tile's lines while it works on the last.
   static DEVICE void add_staged(const T* vectors, const T* weights, int length, Shared& shared, F (&sums)[TILES][SUMS]) {
-    constexpr int SIZE = 16 * CHUNK, LOADS = SIZE / (WAVE * PIECE), STRIDE = WAVES * CHUNK;
-    T* chunks = shared.chunks[threadIdx.x / WAVE];
-    Pack<T, PIECE> next[ROWS + COLUMNS][LOADS];
+    constexpr int SIZE = 16 * STRETCH, LOADS = SIZE / (WAVE * CHUNK), STRIDE = WAVES * STRETCH;
+    T* stretches = shared.stretches[threadIdx.x / WAVE];
+    Pack<T, CHUNK> next[ROWS + COLUMNS][LOADS];
     auto fetch = [&](int k) {
-      k = smaller(k, length - CHUNK);
+      k = smaller(k, length - STRETCH);
       UNROLL for (int t = 0; t < ROWS + COLUMNS; t++) {
-        const T* chunk = t < ROWS ? vectors + 16 * (t * length + k) : weights + 16 * ((t - ROWS) * length + k);
-        UNROLL for (int i = 0; i < LOADS; i++) next[t][i] = load<PIECE>(chunk + (i * WAVE + lane()) * PIECE);
+        const T* stretch = t < ROWS ? vectors + 16 * (t * length + k) : weights + 16 * ((t - ROWS) * length + k);
+        UNROLL for (int i = 0; i < LOADS; i++) next[t][i] = load<CHUNK>(stretch + (i * WAVE + lane()) * CHUNK);
       }
     };
-    int k = threadIdx.x / WAVE * CHUNK;
+    int k = threadIdx.x / WAVE * STRETCH;
     fetch(k);
     for (; k < length; k += STRIDE) {
       UNROLL for (int t = 0; t < ROWS + COLUMNS; t++)
-        UNROLL for (int i = 0; i < LOADS; i++) store(chunks + t * SIZE + (i * WAVE + lane()) * PIECE, next[t][i]);
+        UNROLL for (int i = 0; i < LOADS; i++) store(stretches + t * SIZE + (i * WAVE + lane()) * CHUNK, next[t][i]);
       wave_barrier();
       fetch(k + STRIDE);
-      _Pragma("unroll 1") for (int within = 0; within < CHUNK; within += SLICE) {
+      _Pragma("unroll 1") for (int within = 0; within < STRETCH; within += SLICE) {
         Fragment<A> rows[ROWS];
-        UNROLL for (int r = 0; r < ROWS; r++) rows[r].read(chunks + r * SIZE + 16 * within);
+        UNROLL for (int r = 0; r < ROWS; r++) rows[r].read(stretches + r * SIZE + 16 * within);
         UNROLL for (int c = 0; c < COLUMNS; c++) {
           Fragment<B> column;
-          column.read(chunks + (ROWS + c) * SIZE + 16 * within);
+          column.read(stretches + (ROWS + c) * SIZE + 16 * within);
           UNROLL for (int r = 0; r < ROWS; r++) multiply(rows[r], column, sums[r * COLUMNS + c]);
         }
       }
@@ -119,7 +117,7 @@ template <int ROWS, int COLUMNS> struct Product {
     UNROLL for (int first = 0; first < TILES; first += TILES_IN_A_ROUND) {
       if (first) shared_barrier();
       UNROLL for (int t = first; t < smaller(first + TILES_IN_A_ROUND, TILES); t++)
-        UNROLL for (int s = 0; s < SUMS; s++) shared.parts[threadIdx.x / WAVE][t - first][place(Unit::row(s), Unit::column(s))] = sums[t][s];
+        UNROLL for (int s = 0; s < SUMS; s++) shared.parts[threadIdx.x / WAVE][t - first][place(Matrix::row(s), Matrix::column(s))] = sums[t][s];
       shared_barrier();
       UNROLL for (int t = first; t < smaller(first + TILES_IN_A_ROUND, TILES); t++)
         UNROLL for (int w = 0; w < WAVES; w++) mine[t] += shared.parts[w][t - first][place(threadIdx.x / 16, threadIdx.x % 16)];

@@ -21,17 +21,17 @@ struct Layer {
 DEVICE int padded_hidden(const Layer& a) { return a.value_blocks.value * VALUE_TILES * 16; }
 DEVICE i64 padded_batch(const Layer& a) { return i64(a.sequence_blocks.value) * SEQUENCE_TILES * 16; }
 
-// A thread for each piece. Forward, a tile has one gate of 16 hidden values. Backward, it has 16 columns of weight_hh.
+// A thread for each chunk. Forward, a tile has one gate of 16 hidden values. Backward, it has 16 columns of weight_hh.
 KERNEL(THREADS) recurrent_pack(const T* weight_hh, T* packed, Layer a) {
-  i64 padded = padded_hidden(a), rest = thread_id(), piece = peel(rest, TURN / PIECE), line = peel(rest, 16);
-  i64 k = peel(rest, padded / TURN) * TURN + piece * PIECE, gate = peel(rest, GATES), direction = rest;
+  i64 padded = padded_hidden(a), rest = thread_id(), chunk = peel(rest, TURN / CHUNK), line = peel(rest, 16);
+  i64 k = peel(rest, padded / TURN) * TURN + chunk * CHUNK, gate = peel(rest, GATES), direction = rest;
   line += peel(direction, padded / 16) * 16;
   if (direction >= a.directions) return;
   const T* matrix = weight_hh + (direction * GATES + gate) * a.hidden * a.hidden;
-  Pack<T, PIECE> values;
-  UNROLL for (int i = 0; i < PIECE; i++, k++)
+  Pack<T, CHUNK> values;
+  UNROLL for (int i = 0; i < CHUNK; i++, k++)
     values.at[i] = line < a.hidden && k < a.hidden ? matrix[BACKWARD ? k * a.hidden + line : line * a.hidden + k] : T{};
-  store(packed + thread_id() * PIECE, values);
+  store(packed + thread_id() * CHUNK, values);
 }
 
 struct Spot {

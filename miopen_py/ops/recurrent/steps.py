@@ -10,7 +10,7 @@ from ...layouts import ceil_div, round_up
 from ...runtime import kernels
 from .problem import Recurrent
 
-THREADS, PIECE_BYTES, CHUNK_BYTES = 256, 16, 64  # as in product.h
+THREADS, CHUNK_BYTES, STRETCH_BYTES = 256, 16, 64  # as in product.h
 
 
 class Share(NamedTuple):
@@ -30,10 +30,10 @@ class Steps:
         self.problem, self.context, self.backward = problem, context, backward
         dtype = problem.dtype
         self._tf32 = context.options.tf32 and dtype == DType.float32
-        self.has_cores = dtype != DType.float64 and has_matrix_cores(context.device, dtype, self._tf32)
+        self.has_cores = has_matrix_cores(context.device, dtype, self._tf32)
         self.share = share or self._best_share()
         self._batch = round_up(problem.batch, self.share.sequences)  # with the padding
-        self._hidden = round_up(problem.hidden, max(self.share.values, CHUNK_BYTES // dtype.itemsize))
+        self._hidden = round_up(problem.hidden, max(self.share.values, STRETCH_BYTES // dtype.itemsize))
         line_bytes, layout = problem.directions * self._hidden * dtype.itemsize, scratch.Layout()
         self._weight_bytes = problem.gates * self._hidden * line_bytes
         vector_bytes = 2 * self._batch * line_bytes * (problem.gates if backward else 1)
@@ -66,7 +66,7 @@ class Steps:
             "sequence_blocks": kernels.divisor(sequence_blocks),
             "value_blocks": kernels.divisor(value_blocks),
         }
-        blocks = ceil_div(self._weight_bytes, PIECE_BYTES * THREADS)
+        blocks = ceil_div(self._weight_bytes, CHUNK_BYTES * THREADS)
         pack = kernels.bind(device, variant, "recurrent_pack", blocks, THREADS, **fields)
         name = "recurrent_step_backward" if self.backward else "recurrent_step"
         blocks = problem.directions * sequence_blocks * value_blocks
