@@ -23,7 +23,15 @@ RELEASES = {
     (3, 5, 1): "7.1 to 7.12",
     (3, 6, 0): "7.13",
 }
-TITLES = {"conv": "Convolution", "ctc": "CTC loss", "norm": "Other norms", "pool": "Pooling", "reduce": "Reduction"}
+TITLES = {
+    "conv": "Convolution",
+    "ctc": "CTC loss",
+    "elementwise": "Elementwise arithmetic",
+    "lrn": "Local response norm",
+    "norm": "Other norms",
+    "pool": "Pooling",
+    "reduce": "Reduction",
+}
 WITNESSES = run_path(str(Path(__file__).parents[1] / "tests/ops/witnesses.py"))["WITNESSES"]
 
 HEADER = """\

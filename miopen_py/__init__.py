@@ -39,7 +39,10 @@ from .ops.conv import (
     conv_transpose,
 )
 from .ops.ctc import ctc_loss, ctc_loss_backward
+from .ops.dropout import dropout, dropout_backward
+from .ops.elementwise import elementwise, elementwise_backward
 from .ops.linear import linear, linear_backward
+from .ops.lrn import local_response_norm, local_response_norm_backward
 from .ops.norm import (
     group_norm,
     group_norm_backward,
@@ -124,6 +127,10 @@ __all__ = [
     "conv_transpose",
     "ctc_loss",
     "ctc_loss_backward",
+    "dropout",
+    "dropout_backward",
+    "elementwise",
+    "elementwise_backward",
     "explain",
     "group_norm",
     "group_norm_backward",
@@ -135,6 +142,8 @@ __all__ = [
     "layer_norm_backward",
     "linear",
     "linear_backward",
+    "local_response_norm",
+    "local_response_norm_backward",
     "lstm",
     "lstm_backward",
     "max_pool",

@@ -50,7 +50,8 @@ def source(call: Call) -> str:
         dict(zip((p.name for p in op.parameters), call.parameters, strict=True)) | call.named_scalars
     )
     for name, parameter in op.signature.parameters.items():
-        prefix = "" if parameter.default is parameter.empty else f"{name}="
+        is_positional = parameter.default is parameter.empty and parameter.kind is not parameter.KEYWORD_ONLY
+        prefix = "" if is_positional else f"{name}="
         if parameter.kind is parameter.VAR_KEYWORD:
             words += [f"{key}={_literal(value)}" for key, value in values[name]]
         elif name in arrays:

@@ -47,6 +47,7 @@ class Scalar(NamedTuple):
     may_be_negative: bool = True
     special: float = math.nan  # a value that a rule looks for, and which therefore does get a plan of its own
     optional: bool = False  # whether it may be None, for a default that depends on the problem
+    most: float = math.inf
 
     def read(self, value: object) -> Any:
         if value is None and self.optional:
@@ -54,6 +55,8 @@ class Scalar(NamedTuple):
         number = value if type(value) is float and value == value else real(self.name, value)
         if number < 0 and not self.may_be_negative:
             raise ShapeError(f"{self.name} must not be negative, and is {number}", "Pass 0 or more.")
+        if number > self.most:
+            raise ShapeError(f"{self.name} must be at most {self.most}, not {number}")
         return number
 
     def form(self, value: object) -> object:

@@ -47,7 +47,7 @@ def _job(record: Record, arrays: Sequence[Any], options: settings.Options) -> tu
     op, given = record.op, record.parameters
     values = {scalar.name: given[scalar.name] for scalar in op.scalars if isinstance(given[scalar.name], jax.Array)}
     stand_ins = {
-        scalar.name: np.zeros(value.shape, value.dtype) if isinstance(scalar, Integers) else 1.0
+        scalar.name: np.zeros(value.shape, value.dtype) if isinstance(scalar, Integers) else 1
         for scalar in op.scalars
         if isinstance(value := values.get(scalar.name), jax.core.Tracer)
     }

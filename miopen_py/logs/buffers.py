@@ -19,7 +19,7 @@ from .workloads import Workload
 MAX_NOTES = 3
 RESULTS = {"y", "hy", "cy", "mean", "rstd", "gradients"}  # of a call that has none of the GRADIENTS
 GRADIENTS = {"dx", "dw"}
-USUAL_NAMES = {"A": "x", "C": "y"}  # for a reduction's arguments
+USUAL_NAMES = {"A": "x", "B": "b", "C": "y"}  # for the arguments of miopenReduceTensor and miopenOpTensor
 
 _ADDRESS = re.compile(r"0x[0-9a-f]{1,16}|[0-9A-F]{16}")  # the second is Windows' form
 _OF_SOLUTION = re.compile(r"Conv([XWY]): [^>]*-> (\w+)")

@@ -8,8 +8,8 @@ from ..family.operation import FAMILIES
 from ..family.text import quoted
 
 # MIOpenDriver's other commands. A family that reads one takes it over.
-OTHER_COMMANDS = """adam adamw addlayernorm ampadam ampadamw cat dropout gemm getitem glu kthvalue lrn multimarginloss
-    prelu reducecalc reducecalculation reduceextreme rope softmarginloss sum tensorop transformersadamw
+OTHER_COMMANDS = """adam adamw addlayernorm ampadam ampadamw cat gemm getitem glu kthvalue multimarginloss prelu
+    reducecalc reducecalculation reduceextreme rope softmarginloss sum transformersadamw
     transformersampadamw""".split()  # noqa: SIM905
 DTYPE_SUFFIX = r"(?:b?fp?\d+|int\d*)*"
 

@@ -46,7 +46,7 @@ def test_the_summary_ranks_by_count_times_work_and_is_plain():
         ("explain conv", 0, "(100, 3, 32, 32)"),
         ("explain convolve -n 1", 1, "'convolve' is not a command"),
         ("explain 4-8-8-3x3-6-6-6-2-0x0-1x1-1x1-0-NCHW-FP32-F", 0, "(2, 6, 6, 6)"),
-        ("explain lrn -n 1", 1, "no op for the command 'lrn'"),
+        ("explain glu -n 1", 1, "no op for the command 'glu'"),
         ("explain conv --top -1", 2, "0 or more"),
         ("run conv --timeout nan", 2, "above 0"),
         ("diff absent.log", 2, "required: B"),
@@ -67,9 +67,9 @@ def test_usage(arguments, status, said):
 
 @pytest.mark.no_gpu
 def test_a_healthy_log_with_other_commands_exits_with_0_and_its_report_is_short():
-    log = "".join(f"{CONV} -n {n}\nMIOpenDriver lrn -n {n}\n" for n in range(1, 200))
+    log = "".join(f"{CONV} -n {n}\nMIOpenDriver glu -n {n}\n" for n in range(1, 200))
     done = cli("explain", log)
-    assert done.returncode == 0 and "199 times, from line 2: miopen_py has no op for the command 'lrn'" in done.stdout
+    assert done.returncode == 0 and "199 times, from line 2: miopen_py has no op for the command 'glu'" in done.stdout
     assert done.stdout.startswith("Summary") and len(done.stdout.splitlines()) < 100
     notice, *first = objects(cli("explain --json --top 2", log))
     assert (notice["code"], notice["count"]) == ("no-op", 199)

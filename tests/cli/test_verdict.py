@@ -26,7 +26,7 @@ def verdict(*lines):
 
 @pytest.mark.parametrize(
     "line",
-    ["loss: 0.25, nan_count=0, finance", "MIOpenDriver lrn -n 1", CHECK, RECORD.format(1), OLD_RECORD, NO_KERNELS],
+    ["loss: 0.25, nan_count=0, finance", "MIOpenDriver glu -n 1", CHECK, RECORD.format(1), OLD_RECORD, NO_KERNELS],
 )
 def test_a_healthy_log_is_fine(line):
     assert verdict(LOGGED + CONV, line, *CHATTER).startswith("fine")

@@ -25,6 +25,7 @@ LOOP = [
     "layernorm -X 6x1x1x8 -o 3 -m 1",  # MIOpen is given rows in four axes, whatever their shape
     "t5layernormfp16 -X 6x1x1x8 -F 1",
     "groupnorm -n 8 -c 8 -D 0 -H 0 -W 5 -m 1",
+    "lrn -n 2 -c 6 -H 1 -W 8 -m cross -N 3 -A 0.5 -K 2",
 ]
 
 
@@ -33,6 +34,7 @@ MORE = [
     "reduce -D 6,4,4 -R 1 -O 5",
     "rnn_seq -m gru -n 3 -k 4 -K 4,2,1 -W 4 -H 8 -I 3 -b 1 -F 1",
     "ctc -n 1 -k 6 -l 2 -c 3 -m 0",
+    "tensorop -n 2 -H 4 -W 4 -o 3",
 ]
 COMMANDS, TRACE = {"MIOPEN_ENABLE_LOGGING_CMD": 1}, {"MIOPEN_ENABLE_LOGGING": 1}
 CLOCKED = {"MIOPEN_ENABLE_LOGGING_MPMT": 1, "MIOPEN_ENABLE_LOGGING_ELAPSED_TIME": 1}
@@ -174,6 +176,8 @@ def test_the_real_driver_builds_the_same_tensors_from_a_line_and_from_ours(line)
         "rnn_seqfp16 -m gru -n 3 -k 4 -K 4,2,1 -W 4 -H 8 -I 3 -b 0 -F 1",
         "reduce -D 6,4,4 -R 1 -O 5",
         "ctc -n 2 -k 6,4 -l 2,1 -c 3 -m 0",
+        "lrn -n 2 -c 6 -H 1 -W 8 -m cross -N 3 -A 0.5 -K 2 -F 1",
+        "tensorop -n 2 -H 4 -W 4 -o 2 -B -1",
     ],
 )
 def test_the_real_driver_takes_our_line_and_logs_the_same_problem(line):
@@ -191,6 +195,7 @@ WRONG_DEFAULTS = {
     "groupnorm": ["--batchsize", "--in_channels", "--in_d", "--in_h", "--in_w"],
     "layernorm": ["--forw"],  # it differs between releases, and is told by the other flags
     "t5layernorm": ["--forw"],
+    "tensorop": ["--beta"],
     "rnn": ["--seq_len"],
     "rnn_seq": ["--seq_len_array"],
 }

@@ -122,7 +122,8 @@ def test_a_bad_line_gets_its_number_and_cause_and_the_rest_go_on(line, cause):
     ("line", "why"),
     [
         ("lrn -n 4", "'lrn'"),
-        ("dropoutfp16 -d 4,8", "'dropoutfp16'"),
+        ("tensorop -o 1 -v 2", "sets or scales"),
+        ("glufp16 -D 4,8", "'glufp16'"),
         ("catf16 --input1 2x3", "'catf16'"),
         ("convfp8 -n 1", "'convfp8'"),
         ("convfp16 -U fp8", "casts to 'fp8'"),

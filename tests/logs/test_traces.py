@@ -106,9 +106,29 @@ def test_an_invalid_call_gets_its_line_and_cause():
 
 
 def test_a_function_that_we_do_not_read_is_named():
-    lrn = call("miopenLRNForward", xDesc=described(X))
-    assert list(tallied(lrn * 2).no_op.values()) == [2]
-    assert list(tallied([*lrn, LOGGED + "lrn -n 2"]).no_op.values()) == [1]
+    glu = call("miopenGLUForward", inputDesc=described(X))
+    assert list(tallied(glu * 2).no_op.values()) == [2]
+    assert list(tallied([*glu, LOGGED + "glu -D 2"]).no_op.values()) == [1]
+
+
+def test_dropout_has_the_latest_descriptor_and_its_real_shape():
+    setting = call("miopenSetDropoutDescriptor", dropout=0.25, seed=2**64 - 2, use_mask=0, state_evo=0)
+    backward = call("miopenDropoutBackward", dyDesc=described(X), dxDesc=described(X))
+    logged = LOGGED + "dropout -F 2 -d 4 -e 0 -l 4294967294 -m 4294967295 -p 0.250000"
+    (traced,) = only([*SET, *setting, *backward, logged]).workload.calls
+    assert (traced.op.name, traced.tensors[0].shape, traced.scalars) == ("dropout_backward", X, (0.25, -2))
+    alone = only([logged]).workload
+    assert alone.calls[0].scalars == (0.25, -2) and "rank as its shape" in alone.findings[0].message
+    assert "the trace lacks p" in only([*SET, *backward]).workload.findings[0].message
+
+
+def test_a_trace_shows_which_operand_is_broadcast():
+    bias = (1, X[1], 1, 1)
+    traced = call("miopenOpTensor", tensorOp=1, aDesc=described(X), bDesc=described(bias), cDesc=described(X))
+    workload = only([*SET, *traced]).workload
+    (read,) = workload.calls
+    assert [tensor.shape for tensor in read.tensors] == [X, bias] and read.problem.kind == "mul"
+    assert not workload.findings and "shape" not in workload.command
 
 
 def test_a_paste_that_is_cut_gives_what_it_has():

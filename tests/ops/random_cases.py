@@ -329,6 +329,38 @@ def linear(draw):
     return Case(mi.linear_backward, (other, x, weight), {}, tuple(gradients), largest(x) * largest(other))
 
 
+def elementwise(draw):
+    shape = draw.stretched([draw.length() for _ in range(draw.randint(0, 5))])
+    dtype, kind = draw.choice(FLOATS), draw.choice(list(oracles.ELEMENTWISE))
+    shapes = [[draw.choice([n, n, 1]) for n in shape[draw.choice([0, 0, 1, 2]) :]] for _ in "ab"]
+    a, b = draw.array(shapes[0], dtype, hard=True), draw.array(shapes[1], dtype, low=0.5 if kind == "div" else None)
+    dy = draw.array(np.broadcast_shapes(*shapes), dtype)
+    y, *gradients = oracles.with_gradients(oracles.ELEMENTWISE[kind], [a, b], dy)
+    if draw.flag():
+        return Case(mi.elementwise, (a, b, kind), {}, y, None)
+    size = largest(dy) * (max(largest(a), largest(b)) if kind in ("mul", "div") else 1)
+    return Case(mi.elementwise_backward, (dy, a, b, kind), {}, tuple(gradients), size)
+
+
+def dropout(draw):
+    """PyTorch has no such mask, so it is the reference's for a vector of ones."""
+    shape = draw.stretched([draw.channels() for _ in range(draw.randint(0, 4))])
+    x, p, seed = draw.array(shape, draw.choice(FLOATS), hard=True), draw.choice([0, 0.1, 0.5, 1]), draw.getrandbits(64)
+    factors = mi.dropout(np.ones(x.size), p, seed=seed, backend="reference").reshape(shape)
+    return Case(draw.choice([mi.dropout, mi.dropout_backward]), (x, p), {"seed": seed}, exact(x) * exact(factors), None)
+
+
+def response_norm(draw):
+    shape = draw.stretched([draw.length(), draw.channels(), *(draw.length() for _ in range(draw.randint(1, 3)))])
+    dtype, size = draw.choice(FLOATS), draw.choice([1, 2, 3, 5, 5, 8])
+    x, dy = draw.array(shape, dtype, hard=True, limit=1e9), draw.array(shape, dtype)
+    keywords = {"alpha": draw.choice([1e-4, 0.5]), "beta": draw.choice([0.5, 0.75]), "k": draw.choice([1, 2])}
+    y, dx = oracles.with_gradients(lambda x: F.local_response_norm(x, size, **keywords), [x], dy)
+    if draw.flag():
+        return Case(mi.local_response_norm, (x, size), keywords, y, None)
+    return Case(mi.local_response_norm_backward, (dy, x, size), keywords, dx, largest(dy))
+
+
 def recurrent(draw):
     cell, dtype = draw.choice(["lstm", "lstm", "gru", "tanh", "relu"]), draw.choice(FLOATS)
     sizes = [draw.choice([1, 2, 5]), draw.length(), draw.channels(), draw.channels()]
@@ -390,8 +422,9 @@ def ctc(draw):
 
 
 FAMILIES = [convolution] * 4 + [softmax, batch_norm, pooling, activation, norm, reduction, recurrent, ctc]
-FAMILIES += [linear]
+FAMILIES += [linear, elementwise, dropout, response_norm]
 FAMILIES_OF_MIOPEN = [convolution, softmax, norm, batch_norm, pooling, convolution, activation, norm, recurrent]
+FAMILIES_OF_MIOPEN += [elementwise]
 
 
 def draw_case(case, families=FAMILIES, attempt=0):

@@ -10,7 +10,7 @@ from miopen_py.family import call_of, parts
 
 pytestmark = pytest.mark.once
 
-WITHOUT_PARTS = (random_cases.recurrent, random_cases.ctc, random_cases.linear)  # the last one's stages have them
+WITHOUT_PARTS = (random_cases.recurrent, random_cases.ctc, random_cases.dropout, random_cases.linear)
 FAMILIES = [family for family in dict.fromkeys(random_cases.FAMILIES) if family not in WITHOUT_PARTS]
 
 

@@ -1,7 +1,7 @@
 """For each of MIOpen's faults that the virtual GPU can show, a small call that goes wrong when its rule is lifted."""
 
 from collections.abc import Mapping
-from math import inf
+from math import inf, nan
 from typing import NamedTuple
 
 import miopen_py as mi
@@ -41,6 +41,10 @@ def training(*shape, dtype="float32", layout=None, eps=1e-5):
 def batch_norm_backward(*shape):
     x, vector = tensor(*shape), tensor(shape[1])
     return call_of(mi.batch_norm_backward, x, x, vector, vector, vector)
+
+
+def lrn(shape=(2, 8, 4), size=3, dtype="float32", **keywords):
+    return call_of(mi.local_response_norm, tensor(*shape, dtype=dtype), size, alpha=0.5, **keywords)
 
 
 def conv(x, w, dtype="float32", layout=None, bias=False, **keywords):
@@ -171,6 +175,16 @@ WITNESSES = {
         call_of(mi.max_pool_backward, half(1, 1, 3), half(1, 1, 5), 3, stride=1),
         {"dy": [4e4, 4e4, -4e4], "x": [0, 0, 1, 0, 0]},
     ),
+    "elementwise-bfloat16": Witness(call_of(mi.elementwise, *[tensor(8, dtype="bfloat16")] * 2, "add")),
+    "elementwise-rank": Witness(call_of(mi.elementwise, tensor(*[2] * 6), tensor(*[2, 1] * 3), "add")),
+    "elementwise-nan": Witness(call_of(mi.elementwise, tensor(8), tensor(8), "max"), {"a": nan}),
+    "lrn-float64": Witness(lrn(dtype="float64")),
+    "lrn-bfloat16": Witness(lrn(dtype="bfloat16")),
+    "lrn-even-size": Witness(lrn(size=4)),
+    "lrn-base": Witness(lrn(k=-3, beta=2)),
+    "lrn-grid-limit": Witness(lrn((70_000, 2, 1)), arch="gfx1201"),
+    "lrn-float16": Witness(lrn(dtype="float16"), {"x": 300}),
+    "lrn-running-sum": Witness(lrn(), {"x": [[3e4], *[[1]] * 7]}),
     "recurrent-padding": Witness(Network("tanh", 5, 2, 8, 8, lengths=(1, 3)).forward()),
     "recurrent-dtype": Witness(Network("tanh", 2, 2, 8, 8, DType.bfloat16).forward()),
     "recurrent-many-rows": Witness(Network("tanh", 1, 70_000, 4, 4).forward(), arch="gfx1201"),

@@ -8,6 +8,15 @@ import torch.nn.functional as F
 from support import wide
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
+ELEMENTWISE = {
+    "add": torch.add,
+    "sub": torch.sub,
+    "mul": torch.mul,
+    "div": torch.div,
+    "max": torch.maximum,
+    "min": torch.minimum,
+}
+
 
 def conv(x, weight, bias=None, *, stride=1, padding=0, dilation=1, groups=1):
     """Takes tensors. `padding` may have a (before, after) pair for each axis."""

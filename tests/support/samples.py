@@ -40,6 +40,7 @@ def sample(name, place=lambda array: array):
     arrays = {key: item for key, item in call.by_operand(made).items() if item is not None}
     defaults = {key: parameter.default for key, parameter in call.op.signature.parameters.items()}
     others = call.named_parameters | call.named_integers
+    others |= {key: value for key, value in call.named_scalars.items() if key not in call.op.defaults}
     return call.op.function, arrays, {key: value for key, value in others.items() if value != defaults.get(key)}
 
 
