@@ -4,6 +4,7 @@ None calls an operator that the drop-in replaces, or one that PyTorch gives to M
 """
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -27,7 +28,7 @@ def gradients(record: Record, tensors: Sequence[Any], wanted: Sequence[bool], dy
         aliases = [None if tensor is None else tensor.view_as(tensor) for tensor in tensors]  # one may be given twice
         if wanted[-1] and aliases[-1] is None:  # the bias that `to_save` left out
             aliases[-1] = tensors[0].new_zeros(record.shapes[-1], dtype=wide_type, requires_grad=True)
-        wide = [None if t is None else t.to(wide_type) for t in aliases]
+        wide = [t if t is None or t.dtype == torch.bool else t.to(wide_type) for t in aliases]
         results = [y.to(tensors[0].dtype) for y in EQUIVALENTS[record.op.name](**record.keywords(wide))]
         inputs = [alias for alias, is_wanted in zip(aliases, wanted, strict=True) if is_wanted]
         found = iter(torch.autograd.grad(results, inputs, dys, create_graph=create_graph))
@@ -55,6 +56,13 @@ def _group_norm(x: Any, groups: int, weight: Any, bias: Any, eps: float, activat
 
 def _instance_norm(x: Any, weight: Any, bias: Any, eps: float) -> Any:
     return _group_norm(x, x.shape[1], weight, bias, eps)
+
+
+def _attention(q: Any, k: Any, v: Any, mask: Any, causal: bool, scale: float | None) -> Any:
+    added = q.new_full((q.shape[2], k.shape[2]), -math.inf if causal else 0).triu(1)
+    if mask is not None:
+        added = added.where(mask, -math.inf) if mask.dtype == torch.bool else added + mask
+    return torch.ops.aten._scaled_dot_product_attention_math(q, k, v, added, scale=scale, enable_gqa=True)[:1]
 
 
 def _max_pool(x: Any, window: Any, **parameters: Any) -> Any:
@@ -107,5 +115,6 @@ FOR_OPERATORS: dict[str, Callable[..., Sequence[Any]]] = {
     "gru": functools.partial(_with_one_state, torch.gru_cell),
     "rnn": _rnn,
     "ctc_loss": _ctc_loss,
+    "attention": _attention,
 }
 EQUIVALENTS = FOR_OPERATORS | {"max_pool": _max_pool}

@@ -38,7 +38,17 @@ def _of_recurrent_backward(dy: Shape, *others: Any, out_shape: Shape) -> int:
     return 2 * _of_recurrent(*others, out_shape=out_shape)
 
 
+def _of_attention(q: Shape, k: Shape, v: Shape, *others: object, out_shape: Shape) -> int:
+    return 2 * math.prod(q[:3]) * int(k[2] * (q[3] + v[3]))
+
+
+def _of_attention_backward(dy: Shape, *others: Any, out_shape: Shape) -> int:
+    return 2 * _of_attention(*others, out_shape=out_shape)
+
+
 FORMULAS = {
+    _of_attention: ["attention"],
+    _of_attention_backward: ["attention_backward"],
     _of_forward: ["conv", "conv1d", "conv2d", "conv3d", "linear"],
     _of_linear_backward: ["linear_backward"],
     _of_transposed: ["conv_transpose", "conv_backward_data"],

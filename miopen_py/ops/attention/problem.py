@@ -65,7 +65,7 @@ def forward(
     _require_heads(q, k, v)
     if mask:
         _require_mask(mask, (*q.shape[:3], k.shape[2]), q.dtype)
-    factor = 1 / math.sqrt(max(q.shape[3], 1)) if scale is None else real("scale", scale)
+    factor = default_scale(q.shape[3]) if scale is None else real("scale", scale)
     if not math.isfinite(factor):
         raise ShapeError(f"scale must be finite, not {factor}")
     inputs = _in_rows(q, q.shape), _in_rows(k, k.shape), _in_rows(v, v.shape), mask and packed_like(mask)
@@ -76,6 +76,10 @@ def backward(dy: TensorDescriptor, **arguments: Any) -> Attention:
     of = forward(**arguments)
     require_like("dy", dy, of.outputs[0].shape, of.dtype)
     return Attention((_in_rows(dy, dy.shape), *of.inputs), of.qkv, of.causal, of.scale)
+
+
+def default_scale(width: int) -> float:
+    return 1 / math.sqrt(max(width, 1))
 
 
 def forward_shapes(q: Shaped, v: Shaped, **others: object) -> Sequence[Shaped]:

@@ -93,7 +93,8 @@ def _tilings(work: Work, device: GPU) -> Iterator[Tiling]:
 
 def _registers(t: Tiling, work: Work, device: GPU) -> int:
     """Of a lane."""
-    size, copies = work.dtype.itemsize, 2 if has_long_runs(device) else 1  # a wave may hold each operand twice
+    size, is_widened = work.dtype.itemsize, device.arch.startswith("gfx90a") and work.dtype == DType.float16
+    copies = 2 if has_long_runs(device) or is_widened else 1  # an operand takes so many times its own size
     sums = t.tiles * 16 * (work.has_result * t.wide + work.products * t.step) * accumulator(work.dtype).itemsize
     kept = t.kept * work.products * t.tiles * 16 * t.deep * size * copies
     arriving = max((t.step + (t.pieces > 1) * t.lines) * t.deep, t.step * t.wide) * size // t.waves
@@ -101,7 +102,7 @@ def _registers(t: Tiling, work: Work, device: GPU) -> int:
     if device.kind == "cuda":
         softmax = 6 * t.tiles if work.name in (Y, STATISTICS) else 0
     else:
-        softmax = 24 if work.name in (DK, DV) else 0
+        softmax = 24 * (work.name in (DK, DV)) + 24 * (size == 8)
     return (sums + kept + arriving) // (4 * device.wave) + operands + softmax + work.masked * (8 + 16 * t.tiles)
 
 

@@ -41,7 +41,7 @@ def _passes(variants: Sequence[passes.Variant], like: Attention, context: Contex
     call = call_of(attention_backward, q, *operands) if like.backward else call_of(attention, *operands)
     tiny, device, stream = call.problem, context.device, context.stream
     assert isinstance(tiny, Attention)
-    values = [t and reference.rounded(random.integers(-2, 3, t.shape) / 2, t) for t in tiny.inputs]
+    values = [reference.rounded(random.integers(-2, 3, t.shape) / 2, t) if t else None for t in tiny.inputs]
     kernel = BuiltKernel("", passes.runner(variants, tiny, tiny.inputs, device), passes.workspace_bytes(tiny))
     with Scratch(call, context) as scratch:
         inputs = scratch.allocate(tiny.inputs)

@@ -10,12 +10,24 @@ import torch
 
 from ...errors import OptionError, warn
 from ...settings import Options
-from . import batch_norm, convolution, internals, norms, pooling, recording, running, sequences, softmax, tally
+from . import (
+    attention,
+    batch_norm,
+    convolution,
+    internals,
+    norms,
+    pooling,
+    recording,
+    running,
+    sequences,
+    softmax,
+    tally,
+)
 from .dispatcher import DEVICE_KEYS, register
 
 OVERRIDES = [
     override
-    for module in (convolution, batch_norm, norms, sequences, softmax, pooling)
+    for module in (convolution, batch_norm, norms, sequences, attention, softmax, pooling)
     for override in module.OVERRIDES
 ]
 OPS = list(dict.fromkeys(override.op for override in OVERRIDES))
@@ -68,8 +80,8 @@ def enable(*, ops: Iterable[str] | None = None, devices: Iterable[str] = ("cuda"
     If it is still on when the program ends, its report is printed to stderr. Before PyTorch 2.9, it only warns.
 
     Args:
-        ops: Names from conv, batch_norm, group_norm, instance_norm, lstm, gru, rnn and ctc_loss, which are the
-            "default"; and from layer_norm, rms_norm, softmax, max_pool and avg_pool, which "all" adds.
+        ops: Names from conv, batch_norm, group_norm, instance_norm, lstm, gru, rnn, ctc_loss and attention, which
+            are the "default"; and from layer_norm, rms_norm, softmax, max_pool and avg_pool, which "all" adds.
         devices: "cuda", which is also PyTorch's name for an AMD GPU; "cpu"; or both.
 
     Returns:

@@ -36,6 +36,8 @@ class Override(NamedTuple):
     function: Callable[..., Any]
     kind: Literal["forward", "backward", "composite", "shortcut"]
     hand_down: Callable[..., Any] | None = None  # quickly runs a call that is for the lower operators; else gives None
+    # Sees each call, even one that is replayed. It may decline it, and else gives the function's arguments.
+    screen: Callable[..., tuple[Any, ...]] | None = None
 
     @property
     def is_composite(self) -> bool:
@@ -67,9 +69,9 @@ def _missing_kernel(message: str, *arguments: object) -> NoReturn:
 def _kernel(override: Override, original: Kernel, devices: Collection[str]) -> Kernel:
     function, is_composite, is_gradient = override.function, override.is_composite, override.kind == "backward"
     is_replayed, saves_result = override.op not in SEQUENCE_OPS, override.op == "softmax"
-    takes_gpu, takes_cpu, hand_down = "cuda" in devices, "cpu" in devices, override.hand_down
+    takes_gpu, takes_cpu, hand_down, screen = "cuda" in devices, "cpu" in devices, override.hand_down, override.screen
 
-    def kernel(keys: Any, *arguments: Any) -> Any:
+    def kernel(keys: Any, *arguments: Any, **keywords: Any) -> Any:
         if hand_down and (results := hand_down(*arguments)) is not None:
             return results
         x = arguments[0]
@@ -81,14 +83,15 @@ def _kernel(override: Override, original: Kernel, devices: Collection[str]) -> K
                 if not is_replayed:
                     running.require_float_values(x)
                     return function(*arguments)
+                own = screen(*arguments, **keywords) if screen else arguments
                 current = options.for_call(arguments[:2] if is_gradient else ())
-                results = replay.run(function, arguments, current)
+                results = replay.run(function, own, current)
                 options.note(current, results if saves_result else x)
                 return results
         except errors.Error as error:
             if not (override.kind == "shortcut" and isinstance(error, running.DECLINES)):
                 running.leave(f"{override.op}_backward" if is_gradient else override.op, error)
-        return original(keys, *arguments)
+        return original(keys, *arguments, **keywords)
 
     internals.hide_from_dynamo(kernel)
     return kernel
