@@ -11,6 +11,7 @@ from unittest import mock
 from miopen_py import TensorDescriptor
 from miopen_py.engine import candidates
 from miopen_py.family import Case, Context, call_of
+from miopen_py.ops.attention import trial as attention_trial
 from miopen_py.ops.conv import trial
 from miopen_py.ops.recurrent import trial as recurrent_trial
 from miopen_py.runtime import amd, kernels, nvidia
@@ -44,6 +45,7 @@ def recording():
     with (
         mock.patch.object(kernels, "bind", lambda device, source, name, *_, **fields: bound.add((source, name))),
         mock.patch.object(trial, "require"),
+        mock.patch.object(attention_trial, "require"),
         mock.patch.object(recurrent_trial, "_passes", return_value=True),
     ):
         yield bound

@@ -36,6 +36,17 @@ def conv_and_gradients(x, weight, dy, **parameters):
     return y, *torch.autograd.grad(y, (x, weight), wide(dy).contiguous())
 
 
+def attention(dy, q, k, v, mask=None, causal=False, scale=None):
+    """y, dq, dk and dv"""
+    q, k, v = (wide(array).contiguous().requires_grad_() for array in (q, k, v))
+    added = torch.full((q.shape[2], k.shape[2]), -math.inf if causal else 0, dtype=torch.float64).triu(1)
+    if mask is not None:
+        added = added + (wide(mask).log() if "bool" in str(mask.dtype) else wide(mask))
+    with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH):
+        y = F.scaled_dot_product_attention(q, k, v, added, scale=scale, enable_gqa=True)
+    return y, *torch.autograd.grad(y, (q, k, v), wide(dy).contiguous())
+
+
 def with_gradients(function, tensors, dy):
     """The result, and the gradient of each of these arrays."""
     leaves = [wide(tensor).contiguous().requires_grad_() for tensor in tensors]

@@ -72,18 +72,17 @@ def choose(work: Work, device: GPU) -> Tiling:
 @functools.lru_cache(maxsize=256)
 def that_fit(work: Work, device: GPU) -> list[Tiling]:
     most_bytes = device.shared_bytes if device.kind == "cuda" else MAX_SHARED_BYTES_ON_AMD
-    return [
-        tiling
-        for tiling in _tilings(work, device)
-        if _registers(tiling, work, device) <= REGISTERS[device.kind]
-        and shared_bytes(tiling, work, device) <= most_bytes
-    ]
+    needs = {
+        t: _registers(t, work, device) for t in _tilings(work, device) if shared_bytes(t, work, device) <= most_bytes
+    }
+    most = max(REGISTERS[device.kind], min(needs.values()))  # float64 may be left with only the smallest
+    return [tiling for tiling, registers in needs.items() if registers <= most]
 
 
 def _tilings(work: Work, device: GPU) -> Iterator[Tiling]:
     terms, width = max(depth(device, work.dtype) if work.cores else 0, 16), work.width
     deeps = {round_up(ceil_div(width, pieces), terms) for pieces in (1, 2, 4, 8, 16, 32)}
-    wides = {round_up(ceil_div(width, parts), 16) for parts in (1, 2, 3, 4, 8)} if work.has_result else {16}
+    wides = {round_up(ceil_div(width, parts), 16) for parts in (1, 2, 3, 4, 8, 16)} if work.has_result else {16}
     counts = (4,) if device.arch.startswith(WITH_FEW_REGISTERS) else (4, 8)
     for waves, tiles, step, deep, wide in itertools.product(counts, (2, 1), (64, 32, 16), sorted(deeps), sorted(wides)):
         if step >= terms and (work.cores or wide <= MAX_PLAIN_COLUMNS):
@@ -99,11 +98,11 @@ def _registers(t: Tiling, work: Work, device: GPU) -> int:
     kept = t.kept * work.products * t.tiles * 16 * t.deep * size * copies
     arriving = max((t.step + (t.pieces > 1) * t.lines) * t.deep, t.step * t.wide) * size // t.waves
     operands = (t.tiles + 2) * 4 * copies if work.cores else (t.tiles * 64 // device.wave + 8) * size
-    if device.kind == "cuda":
-        softmax = 6 * t.tiles if work.name in (Y, STATISTICS) else 0
+    if device.kind == "cuda":  # where each compiler has been seen to need more
+        spare = 6 * t.tiles if work.name in (Y, STATISTICS) else 0
     else:
-        softmax = 24 * (work.name in (DK, DV)) + 24 * (size == 8)
-    return (sums + kept + arriving) // (4 * device.wave) + operands + softmax + work.masked * (8 + 16 * t.tiles)
+        spare = 24 * (work.name in (DK, DV)) + 16 * (not work.cores)
+    return (sums + kept + arriving) // (4 * device.wave) + operands + spare + work.masked * (8 + 16 * t.tiles)
 
 
 def shared_bytes(t: Tiling, work: Work, device: GPU) -> int:

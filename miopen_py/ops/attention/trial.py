@@ -16,7 +16,6 @@ from ...runtime import GPU, kernels
 from . import attention, attention_backward, passes
 from .problem import Attention
 
-QUERIES, KEYS = 37, 70
 TOLERANCE = 0.03  # a wrong lane moves the results by about their own size
 
 _has_passed: dict[tuple[GPU, tuple[kernels.Source, ...]], bool] = {}
@@ -36,8 +35,9 @@ def require(variants: Sequence[passes.Variant], like: Attention, context: Contex
 
 def _passes(variants: Sequence[passes.Variant], like: Attention, context: Context) -> bool:
     width, mask, random = variants[0].work.width, like.inputs[-1], np.random.default_rng(0)
-    q, k = (TensorDescriptor((1, 1, length, width), like.dtype) for length in (QUERIES, KEYS))
-    operands = q, k, k, mask and TensorDescriptor((QUERIES, KEYS), mask.dtype)
+    length = max(max(variant.tiling.lines - 3, variant.tiling.step + 3) for variant in variants)  # work for every wave
+    q = TensorDescriptor((1, 1, length, width), like.dtype)
+    operands = q, q, q, mask and TensorDescriptor((length, length), mask.dtype)
     call = call_of(attention_backward, q, *operands) if like.backward else call_of(attention, *operands)
     tiny, device, stream = call.problem, context.device, context.stream
     assert isinstance(tiny, Attention)
