@@ -1,149 +1,142 @@
-"""The whole of facebook/dinov2-small in BF16, with its convolution, its layer norms and every softmax on our ops.
+"""The pretrained facebook/dinov2-small in BF16, with no framework: only miopen_py and NumPy.
 
-It watches each operator that PyTorch dispatches, to show that none falls back to float32, and compares the result
-with the float32 model's. With a GPU that PyTorch can use, it also reports time and peak memory. Needs the [examples]
-extra.
+It prints who runs each op, and the start of the image's embedding. Needs the [examples] extra.
 """
 
 import argparse
-import collections
-import copy
 import logging
-import statistics
+import math
 import sys
 
-import torch
-from dinov2_first_layer import HEADS, MODEL, PATCH, picture
-from torch.utils._python_dispatch import TorchDispatchMode
-from transformers import AttentionInterface, Dinov2Config, Dinov2Model
+import numpy as np
+from ml_dtypes import bfloat16
 
-import miopen_py.torch as mt
+import miopen_py as mi
 
-ROUTES = {"miopen_py": "our ops", "eager": "PyTorch's ops", "sdpa": "PyTorch's fused attention"}
+MODEL, LAYERS, HEADS, WIDTH, PATCH, EPS = "facebook/dinov2-small", 12, 6, 384, 14, 1e-6
 
 
-def attention(module, query, key, value, attention_mask, scaling, **unused):
-    """For inference on images, so with no dropout and no mask."""
-    weights = mt.softmax(query @ key.mT * scaling, dim=-1)
-    return (weights @ value).transpose(1, 2).contiguous(), weights
+def on_device(*arrays):
+    return [mi.asarray(array.astype(bfloat16)) for array in arrays]
 
 
-AttentionInterface.register("miopen_py", attention)
+class Layer:
+    """One transformer layer, in seven calls. Each attribute is a weight and a bias."""
+
+    def __init__(self, stored, prefix):
+        def pair(name):
+            return stored[f"{prefix}.{name}.weight"], stored[f"{prefix}.{name}.bias"]
+
+        def scaled(name, scale_name):
+            """The model scales each output feature, which is the same as scaling its row of the weight."""
+            (weight, bias), scale = pair(name), stored[f"{prefix}.{scale_name}.lambda1"]
+            return weight * scale[:, None], bias * scale
+
+        weights, biases = zip(*(pair(f"attention.attention.{name}") for name in ("query", "key", "value")), strict=True)
+        self.norm1 = on_device(*pair("norm1"))
+        self.qkv = on_device(np.concatenate(weights), np.concatenate(biases))
+        self.project = on_device(*scaled("attention.output.dense", "layer_scale1"))
+        self.norm2 = on_device(*pair("norm2"))
+        self.widen = on_device(*pair("mlp.fc1"))
+        self.narrow = on_device(*scaled("mlp.fc2", "layer_scale2"))
+
+    def __call__(self, x, stream):
+        batch, length, _ = x.shape
+        normed = mi.layer_norm(x, WIDTH, *self.norm1, eps=EPS, stream=stream)
+        qkv = mi.linear(normed, *self.qkv, stream=stream)
+        # Attention reads any strides, and lays its result out like q. So these are all views, and nothing is copied.
+        qkv = qkv.reshape(batch, length, 3, HEADS, -1).transpose(2, 0, 3, 1, 4)
+        heads = mi.attention(qkv[0], qkv[1], qkv[2], stream=stream)
+        x = mi.linear(heads.transpose(0, 2, 1, 3).reshape(x.shape), *self.project, residual=x, stream=stream)
+
+        normed = mi.layer_norm(x, WIDTH, *self.norm2, eps=EPS, stream=stream)
+        hidden = mi.linear(normed, *self.widen, activation="gelu", stream=stream)
+        return mi.linear(hidden, *self.narrow, residual=x, stream=stream)
 
 
-class LayerNorm(torch.nn.LayerNorm):
-    def forward(self, x):
-        return mt.layer_norm(x, self.normalized_shape, self.weight, self.bias, self.eps)
+class Encoder:
+    """For batches of square images. `stored` has the checkpoint's NumPy arrays, by name."""
+
+    def __init__(self, stored, batch, size):
+        side, table = size // PATCH, stored["embeddings.position_embeddings"][0]
+        weight, bias = (stored[f"embeddings.patch_embeddings.projection.{name}"] for name in ("weight", "bias"))
+        self.embed = on_device(channels_last(weight), bias)
+        (self.positions,) = on_device(resampled(table[1:], side))
+        self.layers = [Layer(stored, f"encoder.layer.{number}") for number in range(LAYERS)]
+        self.norm = on_device(stored["layernorm.weight"], stored["layernorm.bias"])
+        self.tokens = mi.DeviceArray.empty((batch, 1 + side * side, WIDTH), "bfloat16")
+        self.tokens[:, :1] = stored["embeddings.cls_token"] + table[0]
+
+    def __call__(self, images, stream=None):
+        """From (batch, 3, size, size) to (batch, tokens, WIDTH). The first token stands for the whole image."""
+        patches = mi.conv2d(images, *self.embed, stride=PATCH, stream=stream)
+        patches = patches.transpose(0, 2, 3, 1).reshape(len(images), -1, WIDTH)
+        mi.elementwise(patches, self.positions, "add", out=self.tokens[:, 1:], stream=stream)
+        x = self.tokens
+        for layer in self.layers:
+            x = layer(x, stream)
+        return mi.layer_norm(x, WIDTH, *self.norm, eps=EPS, stream=stream)
 
 
-def variant(model, dtype, route, device):
-    model = copy.deepcopy(model).to(device, dtype)
-    model.set_attn_implementation(route)
-    if route != "miopen_py":
-        return model
-    for layer in model.modules():
-        if type(layer) is torch.nn.LayerNorm:
-            layer.__class__ = LayerNorm
-    return mt.convert(model)
+def channels_last(array):
+    return np.moveaxis(np.moveaxis(array, 1, -1).copy(), -1, 1)
 
 
-def load(random_weights, size):
-    if random_weights:
-        torch.manual_seed(0)
-        model = Dinov2Model(Dinov2Config(hidden_size=384, num_attention_heads=HEADS, patch_size=PATCH, image_size=518))
+def resampled(table, side):
+    """A square grid of positions, one in each row, on a grid with this side. It is bicubic, as in transformers."""
+    old = math.isqrt(len(table))
+    centres = (np.arange(side)[:, None] + 0.5) * old / side - 0.5
+    taps = np.floor(centres).astype(int) + np.arange(-1, 3)
+    d = abs(taps - centres)
+    weights = np.where(d <= 1, (1.25 * d - 2.25) * d * d + 1, -0.75 * (d - 1) * (d - 2) ** 2)
+    matrix = np.einsum("nt,nto->no", weights, np.eye(old)[taps.clip(0, old - 1)])
+    return np.kron(matrix, matrix) @ table
+
+
+def picture(path, size):
+    """An image file, or rings of colour if there is none, as the (1, 3, size, size) that the model was trained on."""
+    if path:
+        from PIL import Image
+
+        rgb = np.asarray(Image.open(path).convert("RGB").resize((size, size))) / 255
     else:
-        model = Dinov2Model.from_pretrained(MODEL)
-    # Fit the table of positions to the image once. Otherwise every pass would resample it, in float32.
-    tokens = torch.empty(1, 1 + (size // PATCH) ** 2, model.config.hidden_size)
-    table = model.embeddings.interpolate_pos_encoding(tokens, size, size)
-    model.embeddings.position_embeddings = torch.nn.Parameter(table.contiguous())
-    return model.eval()
+        radius = np.hypot(*np.meshgrid(np.linspace(-1, 2, size), np.linspace(-1, 1, size)))
+        rgb = np.stack([np.cos(rings * radius) / 2 + 0.5 for rings in (5, 11, 23)], axis=-1)
+    normalized = (rgb - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)
+    return normalized.transpose(2, 0, 1)[None]  # its memory is still channels-last
 
 
-class Watcher(TorchDispatchMode):
-    """Counts operators by name and by the dtype of their result."""
+def checkpoint(path):
+    """The arrays in a safetensors file, or in the model hub's if there is none."""
+    from safetensors.numpy import load_file
 
-    def __init__(self):
-        super().__init__()
-        self.names, self.dtypes = collections.Counter(), collections.Counter()
+    if not path:
+        from huggingface_hub import hf_hub_download
 
-    def __torch_dispatch__(self, operator, types, arguments=(), keywords=None):
-        results = operator(*arguments, **keywords or {})
-        result = results[0] if isinstance(results, tuple | list) else results
-        if isinstance(result, torch.Tensor) and result.is_floating_point():
-            self.names[operator.name()] += 1
-            self.dtypes[result.dtype] += 1
-        return results
+        path = hf_hub_download(MODEL, "model.safetensors")
+    return load_file(path)
 
 
-def check(model, image):
-    def encode(encoder):
-        return encoder(image.to(encoder.dtype)).last_hidden_state
-
-    ours = variant(model, torch.bfloat16, "miopen_py", image.device)
-    with Watcher() as watcher:
-        tokens = encode(ours)
-    words = "::conv", "norm", "softmax", "attention"
-    counts = {name: count for name, count in watcher.names.items() if any(word in name for word in words)}
-    print(f"convolutions, norms and softmaxes: {counts}")
-    print(f"results of all operators: {dict(watcher.dtypes)}")
-    wanted = {"miopen_py::conv": 1, "miopen_py::layer_norm": 25, "miopen_py::softmax": 12}
-    if counts != wanted or set(watcher.dtypes) != {torch.bfloat16}:
-        sys.exit("a layer left our ops, or BF16")
-
-    exact = encode(variant(model, torch.float32, "eager", image.device))
-    theirs = encode(variant(model, torch.bfloat16, "eager", image.device))
-    our_error, their_error = (float((result - exact).norm() / exact.norm()) for result in (tokens, theirs))
-    print(f"relative distance from float32: {our_error:.4f} on our ops, {their_error:.4f} on PyTorch's own BF16")
-    if not our_error < 2 * their_error:
-        sys.exit("that is more than rounding explains")
-
-
-def measure(encoder, images):
-    """The median milliseconds of a pass, and the most bytes in use at once, weights included."""
-    times = []
-    for _ in range(3):
-        encoder(images)
-    torch.cuda.reset_peak_memory_stats()
-    for _ in range(9):
-        start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
-        start.record()
-        encoder(images)
-        end.record()
-        end.synchronize()
-        times.append(start.elapsed_time(end))
-    return statistics.median(times), torch.cuda.max_memory_allocated()
-
-
-def report(model, images):
-    print(f"\n{torch.cuda.get_device_name()}, PyTorch {torch.__version__}, images {tuple(images.shape)}")
-    for dtype in (torch.float32, torch.bfloat16):
-        for route, words in ROUTES.items():
-            ms, peak = measure(variant(model, dtype, route, "cuda"), images.to("cuda", dtype))
-            print(f"{dtype!s:15} {words:26} {ms:8.2f} ms {peak / 2**20:8,.0f} MiB")
-
-
-@torch.no_grad()
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--weights", help="the model's safetensors file (default: get it from the model hub)")
     parser.add_argument("--image", help="an image file (default: a drawn pattern)")
     parser.add_argument("--size", type=int, default=518, help="pixels a side (default: 518)")
-    parser.add_argument("--batch", type=int, default=32, help="images in a timed pass (default: 32)")
-    parser.add_argument("--random-weights", action="store_true", help="the same architecture, with no download")
+    parser.add_argument("--save", help="a .npy file for all the tokens")
     arguments = parser.parse_args()
-    model, image = load(arguments.random_weights, arguments.size), picture(arguments.image, arguments.size)
-    print(f"{MODEL}, with {'random' if arguments.random_weights else 'pretrained'} weights")
+    if arguments.size < PATCH:
+        parser.error(f"--size must be at least one patch, which is {PATCH} pixels")
 
     log = logging.getLogger("miopen_py")  # it says who runs each new problem, and why
     log.addHandler(logging.StreamHandler(sys.stdout))
     log.setLevel(logging.INFO)
-    check(model, image.cuda() if torch.cuda.is_available() else image)
-    log.setLevel(logging.WARNING)
 
-    if torch.cuda.is_available():
-        report(model, image.repeat(arguments.batch, 1, 1, 1))
-    else:
-        print("PyTorch has no GPU here, so there is no time or peak memory to report")
+    encoder = Encoder(checkpoint(arguments.weights), batch=1, size=arguments.size)
+    tokens = encoder(*on_device(picture(arguments.image, arguments.size)))
+    values = tokens.numpy().astype(np.float32)
+    print(f"The tokens are {tokens.dtype} {tokens.shape}. The image's embedding starts with {values[0, 0, :4]}")
+    if arguments.save:
+        np.save(arguments.save, values)
 
 
 if __name__ == "__main__":

@@ -7,29 +7,13 @@ compared with PyTorch's in float64. Needs the [examples] extra.
 import argparse
 import sys
 
-import numpy as np
 import torch
 import torch.nn.functional as F
-from huggingface_hub import hf_hub_download
-from safetensors.torch import load_file
+from dinov2_encoder import HEADS, PATCH, checkpoint, picture
 
 import miopen_py as mi
 
-MODEL, PATCH, HEADS = "facebook/dinov2-small", 14, 6
 TOLERANCE = 2**-7  # two roundings to BF16, as a share of the largest value
-
-
-def picture(path, size):
-    """An image file, or rings of colour if there is none, as the (1, 3, size, size) that the model was trained on."""
-    if path:
-        from PIL import Image
-
-        rgb = np.asarray(Image.open(path).convert("RGB").resize((size, size))) / 255
-    else:
-        radius = np.hypot(*np.meshgrid(np.linspace(-1, 2, size), np.linspace(-1, 1, size)))
-        rgb = np.stack([np.cos(rings * radius) / 2 + 0.5 for rings in (5, 11, 23)], axis=-1)
-    normalized = (rgb - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)
-    return torch.from_numpy(normalized).float().permute(2, 0, 1)[None].contiguous()
 
 
 def attention_scores(patches, weights):
@@ -70,9 +54,8 @@ def main():
     arguments = parser.parse_args()
 
     device = "cuda" if torch.cuda.is_available() else "cpu"  # tensors on the CPU visit the GPU, if there is one
-    stored = load_file(hf_hub_download(MODEL, "model.safetensors"))
-    weights = {name: tensor.to(device, torch.bfloat16) for name, tensor in stored.items()}
-    image = picture(arguments.image, arguments.size).to(device, torch.bfloat16)
+    weights = {name: torch.tensor(array).to(device, torch.bfloat16) for name, array in checkpoint(None).items()}
+    image = torch.tensor(picture(arguments.image, arguments.size)).to(device, torch.bfloat16).contiguous()
 
     operands = image, *(weights[f"embeddings.patch_embeddings.projection.{name}"] for name in ("weight", "bias"))
     patches = checked("patch embedding", mi.conv2d, lambda *t: F.conv2d(*t, stride=PATCH), *operands, stride=PATCH)

@@ -1,12 +1,15 @@
 """The examples, run as a user would run them. Each that compares with PyTorch exits with an error if it differs."""
 
+import importlib
 import re
 import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 import support
+import torch
 
 pytestmark = pytest.mark.once
 
@@ -98,23 +101,34 @@ def test_dinov2_first_layer_runs_on_miopen_and_then_on_the_fallback():
     assert [0 < float(error) < 2**-7 for error in re.findall(r"at most (\S+)", output)] == [True, True]
 
 
+@pytest.fixture
+def encoder(monkeypatch):
+    monkeypatch.syspath_prepend(support.ROOT / "examples")
+    return importlib.import_module("dinov2_encoder")
+
+
 @pytest.mark.vgpu
-def test_dinov2_encoder_stays_in_bfloat16_and_on_our_ops():
-    output = example("dinov2_encoder.py", "--size", "42")
+def test_dinov2_encoder_matches_transformers_and_imports_no_framework(encoder, tmp_path):
+    from transformers import Dinov2Model
 
-    assert "pretrained weights" in output
-    assert backends(output) == ["miopen", "hip", "hip"]
-    assert "{'miopen_py::conv': 1, 'miopen_py::layer_norm': 25, 'miopen_py::softmax': 12}" in output
-    assert re.search(r"results of all operators: \{torch.bfloat16: \d+\}", output)
-    assert 0 < float(re.search(r"(\S+) on our ops", output)[1]) < 0.1
+    done = support.python("-X", "importtime", encoder.__file__, "--size", "42", "--save", tmp_path / "tokens.npy")
+
+    assert backends(done.stdout) == ["hip"] * 8  # the patches, their positions, the norms, attention and four linears
+    assert "(attention_matrix)" in done.stdout and "The tokens are bfloat16 (1, 10, 384)" in done.stdout
+    imported = set(re.findall(r"\| +(\S+)$", done.stderr, re.MULTILINE))
+    assert "miopen_py" in imported and not imported & {"torch", "transformers"}
+    model, image = Dinov2Model.from_pretrained(encoder.MODEL), torch.tensor(encoder.picture(None, 42))
+    with torch.no_grad():
+        exact, theirs = (model.to(dtype)(image.to(dtype))[0] for dtype in (torch.float64, torch.bfloat16))
+    our_error, their_error = ((support.wide(y) - exact).norm() for y in (np.load(tmp_path / "tokens.npy"), theirs))
+    assert our_error < 1.5 * their_error < 0.1 * exact.norm()
 
 
-@pytest.mark.hardware
-def test_dinov2_encoder_needs_less_memory_in_bfloat16():
-    output = example("dinov2_encoder.py", "--random-weights", "--size", "224", "--batch", "8")
-
-    wide, narrow = (int(peak.replace(",", "")) for peak in re.findall(r"our ops .* ms +(\S+) MiB", output))
-    assert narrow < 0.75 * wide
+@pytest.mark.parametrize("side", [1, 16, 37, 40])
+def test_the_table_of_positions_is_resampled_as_in_pytorch(encoder, side):
+    table = support.seeded((37 * 37, 5), "float64")
+    expected = torch.nn.functional.interpolate(support.wide(table).T.reshape(1, 5, 37, 37), side, mode="bicubic")
+    support.assert_close(encoder.resampled(table, side), expected.reshape(5, -1).T)
 
 
 @pytest.mark.vgpu
