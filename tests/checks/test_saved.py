@@ -23,6 +23,7 @@ UNUSUAL = [
     call_of(mi.activation, mi.TensorDescriptor((), "bfloat16"), "clamp", min=-math.inf),
     call_of(mi.activation, mi.TensorDescriptor((0, 3), "float64"), mi.ActivationDescriptor("clamp", max=math.inf)),
     call_of(mi.softmax, mi.TensorDescriptor((2, 3), "float16", (-1, 4)), axis=np.int64(0)),
+    call_of(mi.attention, *[mi.TensorDescriptor((1, 2, 3, 4), "float16")] * 3, mi.TensorDescriptor((3, 3), "bool")),
 ]
 
 
