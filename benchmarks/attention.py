@@ -5,6 +5,7 @@ TFLOP/s counts two products forward and five backward, and ignores masks.
 
 import argparse
 import contextlib
+import functools
 import statistics
 import sys
 import warnings
@@ -19,7 +20,7 @@ import miopen_py as mi
 import miopen_py.torch as mt
 
 PEERS = {"math": SDPBackend.MATH, "efficient": SDPBackend.EFFICIENT_ATTENTION, "flash": SDPBackend.FLASH_ATTENTION}
-REPEATS = 9
+WHO, REPEATS = ("ours", *PEERS), 9
 
 
 class Layer(NamedTuple):
@@ -66,48 +67,40 @@ def with_gradients(dy, q, k, v, mask, causal):
 
 def verify_each_image(results, operands, mask, causal):
     """Against the math path in float32, which has the memory for only one at a time."""
+    wide_mask = mask if mask is None or mask.dtype == torch.bool else mask.float()
     for image in range(len(results[0])):
-        its_mask = mask if mask is None else mask[image % len(mask)]
+        its_mask = None if mask is None else wide_mask[image % len(mask)]
         with sdpa_kernel(SDPBackend.MATH):
-            y, gradients = with_gradients(
-                *(tensor[image].float() for tensor in operands),
-                its_mask if its_mask is None or its_mask.dtype == torch.bool else its_mask.float(),
-                causal,
-            )
+            y, gradients = with_gradients(*(tensor[image].float() for tensor in operands), its_mask, causal)
         for result, expected in zip(results, (y, *gradients()), strict=True):
             verify(result[image], expected, 5e-3 if result.element_size() == 2 else 1e-5)
 
 
+def of_peer(backend, dy, qkv, mask, causal):
+    with sdpa_kernel(backend), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # that it has no kernel
+        forward = milliseconds(lambda: F.scaled_dot_product_attention(*qkv, mask, is_causal=causal), REPEATS)
+        return forward, milliseconds(with_gradients(dy, *qkv, mask, causal)[1], REPEATS)
+
+
 def compare(name, layer):
     """The milliseconds of each kernel that takes the layer: forward, and backward."""
-    lengths, mask, causal = (
-        (layer.queries, layer.queries, layer.keys, layer.keys),
-        mask_for(layer),
-        layer.mask == "causal",
-    )
+    lengths = layer.queries, layer.queries, layer.keys, layer.keys
     dy, *qkv = (random((layer.batch, layer.heads, length, layer.width), layer.dtype) for length in lengths)
-    forward = mi.plan(mi.attention, *qkv, mask, causal=causal, backend="hip")
-    backward = mi.plan(mi.attention_backward, dy, *qkv, mask, causal=causal, backend="hip")
-    given = qkv if mask is None else [*qkv, mask]
-    verify_each_image((forward(*given), *backward(dy, *given)), (dy, *qkv), mask, causal)
+    mask, causal = mask_for(layer), layer.mask == "causal"
+    forward = functools.partial(mi.attention, *qkv, mask, causal=causal, backend="hip")
+    backward = functools.partial(mi.attention_backward, dy, *qkv, mask, causal=causal, backend="hip")
+    verify_each_image((forward(), *backward()), (dy, *qkv), mask, causal)
 
-    calls = {"ours": (lambda: forward(*given), lambda: backward(dy, *given))}
-    times = {"ours": [milliseconds(call, REPEATS) for call in calls["ours"]]}
+    times = {"ours": (milliseconds(forward, REPEATS), milliseconds(backward, REPEATS))}
     for peer, backend in PEERS.items():
-        with sdpa_kernel(backend), warnings.catch_warnings(), contextlib.suppress(RuntimeError):  # it has no kernel
-            warnings.simplefilter("ignore")
-            pair = (
-                lambda: F.scaled_dot_product_attention(*qkv, mask, is_causal=causal),
-                with_gradients(dy, *qkv, mask, causal)[1],
-            )
-            times[peer] = [milliseconds(call, REPEATS) for call in pair]
-    product = 2 * dy.numel() * layer.keys / 1e9
-    cells = [
-        f"{count * product / times[who][way]:9.1f}" if who in times else " " * 9
-        for way, count in enumerate((2, 5))
-        for who in ("ours", *PEERS)
-    ]
-    print(f"{name:15}", *cells, flush=True)
+        with contextlib.suppress(RuntimeError):  # it has no kernel
+            times[peer] = of_peer(backend, dy, qkv, mask, causal)
+    print(f"{name:15}", end="")
+    for way, products in enumerate((2, 5)):
+        gigaflops = products * 2 * dy.numel() * layer.keys / 1e9
+        print(*(f"{gigaflops / times[who][way]:10.1f}" if who in times else " " * 10 for who in WHO), sep="", end="")
+    print(flush=True)
     return times
 
 
@@ -115,15 +108,14 @@ def ratios(layers, peer, way):
     return [times[peer][way] / times["ours"][way] for times in layers if peer in times]
 
 
+def table(layers):
+    print(f"{'TFLOP/s':15}{'forward':>10}{'backward':>40}")
+    print(" " * 15, *(f"{who:>10}" for who in WHO * 2), sep="")
+    return [compare(name, layer) for name, layer in layers.items()]
+
+
 def kernels():
-    print(
-        f"{'TFLOP/s':15}",
-        f"{'forward':>9}{'':30}{'backward':>10}\n{'':15}",
-        *(f"{who:>9}" for who in ("ours", *PEERS) * 2),
-    )
-    layers = [compare(name, layer) for name, layer in WITH_TARGETS.items()]
-    for name, layer in OTHERS.items():
-        compare(name, layer)
+    layers = table(WITH_TARGETS)
     return [
         meets("forward over efficient, geometric mean", statistics.geometric_mean(ratios(layers, "efficient", 0)), 1.2),
         meets("forward over flash, geometric mean", statistics.geometric_mean(ratios(layers, "flash", 0)), 0.6),
@@ -158,6 +150,10 @@ def encoder():
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--encoder", action="store_true", help="time SigLIP's encoder, and not the kernels")
+    parser.add_argument("--others", action="store_true", help="time masks and other dtypes, which have no targets")
     given = parser.parse_args()
     banner()
-    sys.exit(not all(encoder() if given.encoder else kernels()))
+    if given.others:
+        table(OTHERS)
+    else:
+        sys.exit(not all(encoder() if given.encoder else kernels()))

@@ -42,6 +42,7 @@ class Staging:
         self._given: tuple[Any, ...] = (*tensors, *call.problem.tensors[len(tensors) :])
         self._misalignments = [pointer % ALIGNMENT for pointer in pointers] + [0] * (count - len(pointers))
         must_move = {index for index in range(count) if self._misalignments[index]}
+        must_move -= {i for i in route.unaligned if i in must_move and pointers[i] % self._given[i].dtype.itemsize == 0}
         must_move.update(() if route.in_place else overwritten)
         self.route = self._reading_strides(route, must_move)
         self.wanted = cast(tuple[Any, ...], self.route.tensors or call.problem.tensors)

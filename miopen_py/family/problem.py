@@ -96,6 +96,7 @@ class Route(NamedTuple):
     tensors: Tensors | None = None  # how it wants the tensors to lie, if not as in the problem
     # For a route that reads strides: given the inputs as they lie, the same route for those, which saves their copies.
     for_strides: "Callable[[Tensors], Route] | None" = None
+    unaligned: tuple[int, ...] = ()  # the inputs, by index, that need not be aligned to more than their elements
 
 
 class Declined(Exception):

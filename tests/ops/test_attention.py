@@ -167,7 +167,7 @@ def test_slices_of_one_projection_are_not_copied_and_the_heads_merge_again():
 def test_transposed_flipped_and_broadcast_operands_are_not_copied():
     dy, q, k, v = operands("float16", 24, 40, 13, batch=2, heads=(2, 2))
     q, k, v = q.swapaxes(2, 3).copy().swapaxes(2, 3), k[:, ::-1], np.broadcast_to(v[:1], v.shape)
-    mask = np.broadcast_to(seeded((40, 24), "float16").T, (2, 2, 24, 40))
+    mask = np.broadcast_to(seeded((40, 25), "float16").T[1:], (2, 2, 24, 40))
     assert mi.plan(mi.attention, *map(to_device, (q, k, v, mask)), backend="hip").workspace_bytes == 0
     check(dy, q, k, v, mask)
 

@@ -21,7 +21,7 @@ struct Attention {
 };
 
 // For one query, p = 2 ^ ((score - base) * after_mask + shift).
-struct alignas(4 * sizeof(Total)) Statistics {
+struct alignas(16) Statistics {
   Total base, shift, delta;
 };
 

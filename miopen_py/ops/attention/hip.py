@@ -27,4 +27,5 @@ def _route(problem: Attention, context: Context, inputs: Tensors, cores: bool) -
         passes.workspace_bytes(problem),
         tensors=(*inputs, *problem.outputs),
         for_strides=lambda given: _route(problem, context, given, cores),
+        unaligned=(len(inputs) - 1,),  # the mask, whose copy could be as large as the scores
     )

@@ -62,7 +62,13 @@ def runner(passes: Sequence[Variant], problem: Attention, inputs: Tensors, devic
         launch = _bind(passes[0], problem, inputs, problem.outputs[0], device)
         return lambda stream, q, k, v, mask, y: launch(stream, q, k, v, 0, mask, 0, y)
     results = problem.outputs[0], *problem.outputs
-    launches = [_bind(variant, problem, inputs, like, device) for variant, like in zip(passes, results, strict=True)]
+
+    def bind_all() -> list[kernels.Launch]:
+        return [_bind(variant, problem, inputs, like, device) for variant, like in zip(passes, results, strict=True)]
+
+    with kernels.rehearsal():  # so that they compile side by side
+        bind_all()
+    launches = bind_all()
 
     def run(stream: int, dy: int, q: int, k: int, v: int, mask: int, dq: int, dk: int, dv: int, workspace: int) -> None:
         for launch, result in zip(launches, (0, dq, dk, dv), strict=True):

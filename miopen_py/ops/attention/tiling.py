@@ -101,7 +101,8 @@ def _registers(t: Tiling, work: Work, device: GPU) -> int:
     if device.kind == "cuda":  # where each compiler has been seen to need more
         spare = 6 * t.tiles if work.name in (Y, STATISTICS) else 0
     else:
-        spare = 24 * (work.name in (DK, DV)) + 16 * (not work.cores)
+        has_units = work.dtype == DType.float16 and work.name in (DQ, DK, DV)
+        spare = 24 * (work.name in (DK, DV)) + 16 * (not work.cores) + 12 * t.tiles * has_units
     return (sums + kept + arriving) // (4 * device.wave) + operands + spare + work.masked * (8 + 16 * t.tiles)
 
 
