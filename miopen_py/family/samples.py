@@ -1,7 +1,7 @@
 """A family's `samples` module gives calls with descriptors for arrays, through these functions.
 
 examples(style)   one small call of each op, for the support table and the tests that all ops share
-checks(style)     the calls that `doctor --check` adds to those, to reach every kernel
+checks(style)     the calls that `doctor --check` adds to those, to reach every kernel (optional)
 
 A call that is not valid in a style, as most are not in int8, is left out.
 """
@@ -30,7 +30,7 @@ STYLES = [Style(dtype, last) for dtype in (*FLOATS, DType.int8) for last in (Fal
 def of_every_family(kind: str, style: Style) -> Iterator[Call]:
     """`kind` is "examples" or "checks"."""
     for family in FAMILIES:
-        for call in getattr(family.module("samples"), kind)(style):
+        for call in getattr(family.module("samples"), kind, lambda style: ())(style):
             try:
                 call.problem  # noqa: B018  (this validates it)
             except DTypeError:

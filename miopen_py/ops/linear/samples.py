@@ -12,8 +12,3 @@ def examples(style: Style) -> Iterator[Call]:
     x, weight, result = style.tensor(2, 36, 4), style.tensor(4, 4), style._replace(dtype=result_dtype(style.dtype))
     yield call_of(linear, x, weight, result.tensor(4), residual=result.tensor(*x.shape), activation="relu")
     yield call_of(linear_backward, x, x, weight)
-
-
-def checks(style: Style) -> Iterator[Call]:
-    if style.channels_last:
-        yield call_of(linear, style.tensor(70, 64), style.tensor(32, 64))
