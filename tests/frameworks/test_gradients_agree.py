@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from support import assert_close, imported, seeded, wide
 from torch.fx.experimental.proxy_tensor import make_fx
+from torch.utils.flop_counter import FlopCounterMode
 
 import miopen_py as mi
 
@@ -73,6 +74,13 @@ def test_gradients(name, framework):
             gradients = framework(ours, arrays, wanted)
         for index, gradient in zip(wanted, gradients, strict=True):
             assert_close(gradient, expected[index])
+
+
+def test_pytorch_counts_the_products_of_a_linear_layer():
+    importlib.import_module("miopen_py.torch")
+    with mi.options(backend="reference"), FlopCounterMode(display=False) as counter:
+        in_torch(lambda ops, x, weight: ops.linear(x, weight), [X, WEIGHT], (0, 1))
+    assert counter.get_total_flops() == 3 * 2 * X.size * len(WEIGHT)
 
 
 def test_jax_may_trace_the_seed():

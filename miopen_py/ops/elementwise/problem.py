@@ -1,7 +1,7 @@
 """Elementwise problems. The axes of all their tensors lie in the order of y's."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -41,6 +41,11 @@ class Elementwise(Problem):
     @property
     def amplified(self) -> tuple[int, ...]:
         return (0,) if self.backward or self.kind in ("mul", "div") else (0, 1)
+
+    @property
+    def layer(self) -> Hashable:
+        """Neither operand need be a parameter."""
+        return self.kind
 
     @property
     def is_empty(self) -> bool:
