@@ -43,6 +43,7 @@ def _attention(apply: Apply, q: Any, k: Any, v: Any, mask: Any, causal: bool, sc
     q, k, v, mask = (tensor if tensor is None else _with_four_axes(tensor, shape) for tensor in (q, k, v, mask))
     if is_recorded(q, k, v):  # the math path keeps copies, so a program may change these before the backward pass
         q, k, v, mask = (tensor if tensor is None else _copy(tensor) for tensor in (q, k, v, mask))
+    q, k, v = (tensor if tensor.stride(3) == 1 else tensor.contiguous() for tensor in (q, k, v))  # the copy pays
     if k.shape[0] == v.shape[0] == 1 != q.shape[0]:
         k, v = (tensor.expand(q.shape[0], -1, -1, -1) for tensor in (k, v))
     y = with_gradient(apply, attention, q, k, v, mask, causal=causal, scale=scale)
