@@ -361,6 +361,26 @@ def response_norm(draw):
     return Case(mi.local_response_norm_backward, (dy, x, size), keywords, dx, largest(dy))
 
 
+def attention(draw):
+    """v gets the hard data. In q or k it would make the softmax ill-conditioned."""
+    dtype, batch, key_heads, group = draw.choice(FLOATS), *draw.each(3, 1, 1, 2, 3)
+    (queries, keys), width = draw.stretched([draw.length(), draw.length()], most=256), draw.channels()
+    of_q, of_k, value_width = (batch, key_heads * group, queries), (batch, key_heads, keys), draw.choice([width, 8])
+    q, k = draw.array((*of_q, width), dtype), draw.array((*of_k, width), dtype)
+    v, dy = (
+        draw.array((*of_k, value_width), dtype, hard=draw.data != "infinite"),
+        draw.array((*of_q, value_width), dtype),
+    )
+    added = draw.array([draw.choice([n, 1]) for n in (*of_q, keys)[draw.randrange(4) :]], dtype)
+    arguments = q, k, v, draw.choice([None, added, added > -0.5])
+    keywords = {"causal": draw.flag(), "scale": draw.choice([None, None, -0.2])}
+    y, *gradients = oracles.attention(dy, *arguments, **keywords)
+    if draw.flag():
+        return Case(mi.attention, arguments, keywords, y, largest(v))
+    terms = largest(dy) * largest(v)
+    return Case(mi.attention_backward, (dy, *arguments), keywords, tuple(gradients), (terms, terms, largest(dy)))
+
+
 def recurrent(draw):
     cell, dtype = draw.choice(["lstm", "lstm", "gru", "tanh", "relu"]), draw.choice(FLOATS)
     sizes = [draw.choice([1, 2, 5]), draw.length(), draw.channels(), draw.channels()]
@@ -422,7 +442,7 @@ def ctc(draw):
 
 
 FAMILIES = [convolution] * 4 + [softmax, batch_norm, pooling, activation, norm, reduction, recurrent, ctc]
-FAMILIES += [linear, elementwise, dropout, response_norm]
+FAMILIES += [linear, elementwise, dropout, response_norm, attention]
 FAMILIES_OF_MIOPEN = [convolution, softmax, norm, batch_norm, pooling, convolution, activation, norm, recurrent]
 FAMILIES_OF_MIOPEN += [elementwise]
 

@@ -1,15 +1,19 @@
 """Every kernel compiles with the real hipRTC, which the virtual GPU's stand-in is more lenient than."""
 
 import functools
+import re
 
 import code_object
 import offline
 import pytest
 import variants
 
+import miopen_py as mi
+from miopen_py.family import call_of
+
 ARCHS = ["gfx908", "gfx90a", "gfx942", "gfx950", "gfx1030", "gfx1100", "gfx1201"]
 ONE_OF_EACH_WAVE_SIZE = ["gfx942", "gfx1100"]
-MULTIPLYING = ("igemm.hip", "halo.hip", "halo_weights.hip")
+MULTIPLYING = ("igemm.hip", "halo.hip", "halo_weights.hip", "attention.hip")
 
 
 @functools.cache
@@ -75,7 +79,7 @@ def test_float16_has_the_packed_dot_product_where_there_are_no_matrix_cores(arch
 
 
 @pytest.mark.hiprtc
-def test_the_convolutions_use_the_matrix_cores(arch, code_objects):
+def test_convolution_and_attention_use_the_matrix_cores(arch, code_objects):
     used = {}
     for source, code in code_objects.items():
         if source.path.name in MULTIPLYING:
@@ -84,3 +88,13 @@ def test_the_convolutions_use_the_matrix_cores(arch, code_objects):
     assert used.keys() == CDNA2.keys()
     for dtype, each in used.items():
         assert each == [[INSTRUCTIONS[arch][dtype]] if dtype in INSTRUCTIONS[arch] else []] * len(each)
+
+
+@pytest.mark.hiprtc
+def test_rdna_3_does_no_packed_arithmetic_in_float16():
+    """LLVM 21 gives it the wrong halves for this problem."""
+    gpu, x, factors = offline.absent_gpu("gfx1100"), variants.half(3, 24, 11, 13), variants.half(24, 1, 1)
+    with offline.recording() as bound:
+        offline.build_first_route(gpu, call_of(mi.elementwise, x, factors, "mul"))
+    (code,) = offline.compile_all(gpu, [source for source, _ in bound]).values()
+    assert not [name for name in code_object.mnemonics(code, gpu.arch) if re.fullmatch(r"v_pk_\w+_f16", name)]

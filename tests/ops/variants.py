@@ -50,6 +50,8 @@ VECTOR, IMAGE, LAST = single(8), tensor(2, 8, 8, 8), tensor(1, 128, 8, 8, layout
 # The first `hip` route of each is built.
 CALLS = [
     call_of(mi.activation, tensor(8), "gelu"),
+    call_of(mi.attention, *[half(8, 16, 4096, 72)] * 3, causal=True),
+    call_of(mi.attention_backward, *[tensor(1, 24, 4608, 128)] * 4, tensor(4608, dtype="bool")),
     call_of(mi.batch_norm_training, IMAGE, VECTOR, VECTOR),
     call_of(mi.batch_norm_training, half(2**16, 8), VECTOR, VECTOR),
     call_of(mi.batch_norm_backward, half(2, 8), half(2, 8), VECTOR, VECTOR, VECTOR),

@@ -17,7 +17,7 @@ REWRITES = [
     (r' syncscope\("[\w-]*"\)', ""),
     (r"amdgpu_kernel ", ""),
     (r"@llvm\.amdgcn\.", "@amdgcn."),
-    (r'asm sideeffect "", "=[sv],0"', 'asm sideeffect "", "=r,0"'),  # a value that is hidden from the optimizer
+    (r'(asm(?: sideeffect)? "", )"=[sv],0"', r'\1"=r,0"'),  # a value that is hidden from the optimizer
     (r" immarg\b", ""),
     (r' "(target-cpu|target-features|denormal-fp-math[\w-]*)"="[^"]*"', ""),
     # Other work-items run during a wave operation, and they may write anything.

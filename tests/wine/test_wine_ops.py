@@ -16,7 +16,7 @@ ON_HIP = [
     *("activation", "activation_backward", "batch_norm_training", "batch_norm_backward", "reduce", "reduce_backward"),
     *("conv2d", "conv_backward_weights", "ctc_loss", "ctc_loss_backward", "layer_norm", "layer_norm_backward"),
     *("max_pool", "max_pool_backward", "rnn", "rnn_backward", "softmax", "softmax_backward"),
-    *("dropout", "elementwise", "linear", "local_response_norm"),
+    *("attention", "dropout", "elementwise", "linear", "local_response_norm"),
 ]
 ON_MIOPEN = ["batch_norm", "conv2d", "max_pool", "softmax"]
 

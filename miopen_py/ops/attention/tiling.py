@@ -102,7 +102,7 @@ def _registers(t: Tiling, work: Work, device: GPU) -> int:
         spare = 6 * t.tiles if work.name in (Y, STATISTICS) else 0
     else:
         has_units = work.dtype == DType.float16 and work.name in (DQ, DK, DV)
-        spare = 24 * (work.name in (DK, DV)) + 16 * (not work.cores) + 12 * t.tiles * has_units
+        spare = 24 * (work.name in (DK, DV)) + 16 * (not work.cores) + 16 * t.tiles * has_units
     return (sums + kept + arriving) // (4 * device.wave) + operands + spare + work.masked * (8 + 16 * t.tiles)
 
 

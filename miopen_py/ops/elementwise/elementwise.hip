@@ -12,15 +12,13 @@ constexpr int N = 16 / sizeof(RESULT), THREADS = 256;
 struct Operands {
   i64 count;
   Axes a, b;
-  // Of every result. Even where it is 1 it must be an argument, which keeps float16's arithmetic in float32: for RDNA 3,
-  // LLVM 21 pairs the wrong halves when it packs that arithmetic in float16.
-  float sign;
 };
 
 DEVICE F value(F dy, F a, F b) {
-  if constexpr (KIND == ADD || KIND == SUB) return WHAT != Y ? dy : KIND == ADD ? a + b : a - b;
+  if constexpr (KIND == ADD) return WHAT == Y ? a + b : dy;
+  else if constexpr (KIND == SUB) return WHAT == Y ? a - b : WHAT == DA ? dy : -dy;
   else if constexpr (KIND == MUL) return WHAT == Y ? a * b : dy * (WHAT == DA ? b : a);
-  else if constexpr (KIND == DIV) return WHAT == Y ? a / b : WHAT == DA ? dy / b : dy * (a / b / b);
+  else if constexpr (KIND == DIV) return WHAT == Y ? a / b : WHAT == DA ? dy / b : -dy * (a / b / b);
   bool a_wins = KIND == MAX ? a > b : a < b, b_wins = KIND == MAX ? b > a : b < a;
   if constexpr (WHAT == Y) return a_wins || a != a ? a : b;
   else return (WHAT == DA ? b_wins : a_wins) ? 0 : a == b ? dy / 2 : dy;
@@ -45,9 +43,9 @@ template <int WIDTH> struct Inputs {
     as = fetch<WIDTH, A_READING>(a, at, operands.a), bs = fetch<WIDTH, B_READING>(b, at, operands.b);
   }
 
-  DEVICE void write(RESULT* to, F sign) const {
+  DEVICE void write(RESULT* to) const {
     F results[WIDTH];
-    UNROLL for (int i = 0; i < WIDTH; i++) results[i] = sign * value(dys[i], as[i], bs[i]);
+    UNROLL for (int i = 0; i < WIDTH; i++) results[i] = value(dys[i], as[i], bs[i]);
     store(to, packed<RESULT>(results));
   }
 };
@@ -61,10 +59,10 @@ KERNEL(THREADS) elementwise_map(const T* dy, const T* a, const T* b, RESULT* out
       places[p] = first + p * THREADS * N < whole ? first + p * THREADS * N : first;
       packs[p].read(dy, a, b, places[p], operands);
     }
-    UNROLL for (int p = 0; p < PACKS; p++) packs[p].write(out + places[p], operands.sign);
+    UNROLL for (int p = 0; p < PACKS; p++) packs[p].write(out + places[p]);
   }
   if (i64 at = whole + thread_id(); at < operands.count) {
     Inputs<1> last = {};
-    last.read(dy, a, b, at, operands), last.write(out + at, operands.sign);
+    last.read(dy, a, b, at, operands), last.write(out + at);
   }
 }

@@ -65,11 +65,9 @@ def _gradient(problem: Elementwise, side: int, device: GPU) -> tuple[Callable[[]
             return lambda stream, dy, a, b, out, workspace: launch(stream, dy, a, b, out)
 
         return build_alone, 0
-    sums_dy = problem.kind in ("add", "sub")
+    sums_dy, sign = problem.kind in ("add", "sub"), -1 if (problem.kind, what) == ("sub", "DB") else 1
     terms = y.dtype if sums_dy else accumulator(y.dtype)
-    passes = Passes(
-        problem.runs(gradient), Method("SUM", divisor=_sign(problem, what) if sums_dy else 1), terms, y.dtype, device
-    )
+    passes = Passes(problem.runs(gradient), Method("SUM", divisor=sign), terms, y.dtype, device)
     terms_bytes = 0 if sums_dy else round_up(y.size * terms.itemsize, kernels.ALIGNMENT)
 
     def build() -> Runner:
@@ -85,10 +83,6 @@ def _gradient(problem: Elementwise, side: int, device: GPU) -> tuple[Callable[[]
     return build, terms_bytes + passes.workspace_bytes
 
 
-def _sign(problem: Elementwise, what: str) -> int:
-    return -1 if what == "DB" and problem.kind in ("sub", "div") else 1
-
-
 def _map(problem: Elementwise, what: str, result: DType, device: GPU) -> kernels.Launch:
     y, width = problem.y, 16 // result.itemsize
     a, b = (strides.axes_along(y, broadcast_strides(operand, y.ndim)) for operand in (problem.a, problem.b))
@@ -96,7 +90,7 @@ def _map(problem: Elementwise, what: str, result: DType, device: GPU) -> kernels
     macros = {"T": y.dtype, "RESULT": result, "KIND": problem.kind.upper(), "WHAT": what, "PACKS": packs}
     macros |= {"A_READING": _reading(a, width), "B_READING": _reading(b, width), "HUGE_COUNT": strides.is_huge(y)}
     variant, blocks = kernels.source(__file__, "elementwise.hip", **macros), ceil_div(y.size, width * packs * THREADS)
-    fields = {"count": y.size, "a": strides.fields(a), "b": strides.fields(b), "sign": _sign(problem, what)}
+    fields = {"count": y.size, "a": strides.fields(a), "b": strides.fields(b)}
     return kernels.bind(device, variant, "elementwise_map", blocks, THREADS, **fields)
 
 
