@@ -23,6 +23,13 @@ def _modifier(operands, name):
     return next((int(word.partition(":")[2], 0) for word in operands if word.startswith(f"{name}:")), 0)
 
 
+def _value(wave, operand):
+    """Of a vector register for each lane, or of a scalar register or a number."""
+    if operand[0] == "v":
+        return _rows(wave, operand)[0].copy()
+    return np.uint32(wave.scalars[int(operand[1:])] if operand[0] == "s" else int(operand, 0) % 2**32)
+
+
 def _lacking(name, operands):
     return Fault(f"instructions.py lacks this form of {name}: {' '.join(operands)}")
 
@@ -72,22 +79,59 @@ def mfma(name, operands):
     return run
 
 
+def wmma_from_zero(name, operands):
+    """tinygrad takes a constant for a register."""
+    if operands[3][0] == "v":
+        return None
+    if operands[3:] != ["0"] or ISA != "rdna4":
+        raise _lacking(name, operands)
+
+    def matrix(wave, operand):
+        """Lane l holds half of line l % 16. The order of k is the same on both sides."""
+        bits = _rows(wave, operand).view(np.uint16).reshape(-1, 16, 2).transpose(1, 0, 2).reshape(16, 16)
+        wide = (bits.astype(np.uint32) << 16).view(np.float32) if name.endswith("bf16") else bits.view(np.float16)
+        return wide.astype(np.float32)
+
+    @np.errstate(all="ignore")
+    def run(wave):
+        products = matrix(wave, operands[1]) @ matrix(wave, operands[2]).T
+        _rows(wave, operands[0]).view(np.float32)[:] = products.reshape(2, 8, 16).transpose(1, 0, 2).reshape(8, 32)
+
+    return run
+
+
+NARROW = {
+    "v_cvt_f32_f16_e32": lambda a: a.astype(np.uint16).view(np.float16).astype(np.float32).view(np.uint32),
+    "v_cvt_f16_f32_e32": lambda a: a.view(np.float32).astype(np.float16).view(np.uint16),
+    "v_mul_lo_u16_e32": lambda a, b: a * b & 0xFFFF,
+    "v_sub_u16_e32": lambda a, b: a - b & 0xFFFF,
+    "v_lshlrev_b16_e32": lambda a, b: b << (a & 15) & 0xFFFF,
+    "v_lshrrev_b16_e32": lambda a, b: (b & 0xFFFF) >> (a & 15),
+}
+
+
 def narrow_in_a_high_register(name, operands):
     """From v128 on, tinygrad takes a 16-bit operand for the upper half of a lower register, as it is on RDNA."""
     if ISA != "cdna" or all(int(number) < 128 for number in re.findall(r"\bv(\d+)", " ".join(operands))):
         return None
-    if name not in ("v_cvt_f32_f16_e32", "v_cvt_f16_f32_e32") or operands[1][0] != "v":
+    if name not in NARROW or (len(operands) == 2 and operands[1][0] != "v"):
         raise _lacking(name, operands)
 
     @np.errstate(all="ignore")
     def run(wave):
-        lanes = wave.active_lanes()
-        bits = _rows(wave, operands[1])[0, lanes]
-        if name == "v_cvt_f32_f16_e32":
-            result = bits.astype(np.uint16).view(np.float16).astype(np.float32).view(np.uint32)
-        else:
-            result = bits.view(np.float32).astype(np.float16).view(np.uint16)
-        _rows(wave, operands[0])[0, lanes] = result
+        lanes, result = wave.active_lanes(), NARROW[name](*(_value(wave, operand) for operand in operands[1:]))
+        _rows(wave, operands[0])[0, lanes] = result[lanes]
+
+    return run
+
+
+def from_the_other_row(name, operands):
+    """tinygrad does not read a selector that is a literal."""
+
+    def run(wave):
+        lanes, selectors = wave.active_lanes(), int(_value(wave, operands[3])) << 32 | int(_value(wave, operands[2]))
+        sources = [(lane & 16 ^ 16) + (selectors >> lane % 16 * 4 & 15) for lane in range(32)]
+        _rows(wave, operands[0])[0, lanes] = _value(wave, operands[1])[sources][lanes]
 
     return run
 
@@ -126,6 +170,8 @@ OURS = {
     "buffer_load_": buffer_load,
     r"v_mfma_[if]32_16x16x\d+_(i8|f16)$": mfma,
     r"v_\w*_[fiub]16\w*_e32": narrow_in_a_high_register,
+    r"v_wmma_f32_16x16x16_b?f16$": wmma_from_zero,
+    "v_permlanex16_b32": from_the_other_row,
     "s_getpc_b64": call,
     "ds_write": shared_write_of_accumulators,
     r"(buffer|global)_(gl\d_inv|inv|wb)": cache_control,
