@@ -14,9 +14,12 @@ from ..dtypes import FLOATS
 from ..engine.bind import error_context
 from ..errors import DTypeError
 from ..family import call_of
+from ..family.gradient import ArrayNamespace
 from ..family.operation import Integers, operation_of
 from ..family.record import Record, recorded_call
 from .callback import Job, launch
+
+_XP = ArrayNamespace(jnp, matmul=functools.partial(jnp.matmul, precision="highest"))  # its default is TF32
 
 
 @functools.cache
@@ -82,7 +85,7 @@ def _compiled(job: Job) -> Callable[..., Any]:
 
     def backward(saved: Any, dys: Sequence[Any]) -> Any:
         kept, values = saved
-        found = zip(job.record(values).gradients(kept, wanted, dys, apply, jnp), job.tensors, strict=True)
+        found = zip(job.record(values).gradients(kept, wanted, dys, apply, _XP), job.tensors, strict=True)
         return [dx.astype(tensor.dtype.numpy) if tensor and dx is not None else None for dx, tensor in found], None
 
     run.defvjp(forward, backward)

@@ -77,10 +77,8 @@ template <class A> constexpr bool is<A, A> = true;
 template <class E> DEVICE E narrow(Wide<E> x) {
   if constexpr (is<E, float16>) {
 #if AMD
-#ifdef __GFX11__
-    // Without this, LLVM 21 does an operation on two float16 values in float16, and may then pair the wrong halves.
+    // Without this, LLVM does an operation on two float16 values in float16. For RDNA 3, 21 then pairs the wrong halves.
     asm("" : "+v"(x));
-#endif
     return {reinterpret<u16>(_Float16(x))};
 #else
     E rounded;

@@ -108,7 +108,7 @@ def test_it_goes_with_the_parameters_that_it_lacks():
     assert_close(y, F.max_pool2d(wide(X), 3, 2, 1, ceil_mode=True))
 
 
-@pytest.mark.gpu
+@pytest.mark.amd
 def test_a_deterministic_descriptor_sets_the_option():
     descriptor = mi.ConvolutionDescriptor(**GEOMETRY, deterministic=True)
     with mi.options(deterministic=True):

@@ -27,7 +27,7 @@ def _of_mask(step: Step, dy: Any) -> Any:
     def products(by_query: Any, by_key: Any) -> Any:
         rows = shape[1] // max(k.shape[1], 1) * shape[2]
         groups = xp.reshape(xp.astype(by_query, wide), (*k.shape[:2], rows, by_query.shape[3]))
-        return xp.reshape(groups @ xp.astype(by_key, wide).mT, shape)
+        return xp.reshape(xp.matmul(groups, xp.astype(by_key, wide).mT), shape)
 
     scores = products(q, k) * (default_scale(q.shape[3]) if scale is None else scale) + xp.astype(mask, wide)
     if step.parameters["causal"]:

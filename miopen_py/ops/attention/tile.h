@@ -101,7 +101,12 @@ template <int ROWS, int COLUMNS, bool TRANSPOSED> struct Tile {
   }
 
   template <class Visit> static DEVICE void for_each_element(const Window& window, Visit visit) {
-    _Pragma("unroll 4") for (u32 i = threadIdx.x; i < ROWS * COLUMNS; i += THREADS) {
+    u32 first = threadIdx.x;
+#if AMD
+    asm volatile("" : "+v"(first));  // or the compiler works out every address before the main loop, and spills them
+    __builtin_assume(first < THREADS);
+#endif
+    _Pragma("unroll 8") for (u32 i = first; i < ROWS * COLUMNS; i += THREADS) {
       int row = window.row_step == 1 ? i % ROWS : i / COLUMNS, column = window.row_step == 1 ? i / ROWS : i % COLUMNS;
       const T* element = window.first + row * window.row_step + column * window.column_step;
       visit(at(row, column), element, (row < window.rows) & (column < window.columns));

@@ -46,7 +46,7 @@ template <int WIDTH> struct Inputs {
   DEVICE void write(RESULT* to) const {
     F results[WIDTH];
     UNROLL for (int i = 0; i < WIDTH; i++) results[i] = value(dys[i], as[i], bs[i]);
-    store(to, packed<RESULT>(results));
+    store_at_once(to, packed<RESULT>(results));
   }
 };
 
