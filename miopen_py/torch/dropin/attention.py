@@ -8,11 +8,14 @@ from torch.nn.attention import SDPBackend
 from ...errors import ShapeError, UnsupportedError
 from ...ops.attention import attention
 from ..arguments import is_recorded
+from . import tally
 from .dispatcher import Override
 from .recording import with_gradient
 from .running import Apply
 
 MATH = int(SDPBackend.MATH)
+
+_count_fused = tally.counter_for("attention", tally.PYTORCH, "", "PyTorch has a fused kernel for it")
 
 
 def _screen(
@@ -25,13 +28,14 @@ def _screen(
     *,
     scale: float | None = None,
     enable_gqa: bool = False,
-) -> tuple[Any, ...]:
+) -> tuple[Any, ...] | None:
     try:
         choice = torch._fused_sdp_choice(q, k, v, mask, dropout, causal, scale=scale, enable_gqa=enable_gqa)
     except (RuntimeError, IndexError):
         raise ShapeError("PyTorch has no kernel for these arguments") from None
     if choice != MATH:
-        raise UnsupportedError("PyTorch has a fused kernel for it")
+        _count_fused()  # an exception would double what such a call pays for the drop-in
+        return None
     if dropout:
         raise UnsupportedError("our attention has no dropout")
     return q, k, v, mask, causal, scale, enable_gqa

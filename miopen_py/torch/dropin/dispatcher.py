@@ -36,8 +36,8 @@ class Override(NamedTuple):
     function: Callable[..., Any]
     kind: Literal["forward", "backward", "composite", "shortcut"]
     hand_down: Callable[..., Any] | None = None  # quickly runs a call that is for the lower operators; else gives None
-    # Sees each call, even one that is replayed. It may decline it, and else gives the function's arguments.
-    screen: Callable[..., tuple[Any, ...]] | None = None
+    # Sees each call, even one that is replayed. It gives the function's arguments, or None to leave it to PyTorch.
+    screen: Callable[..., tuple[Any, ...] | None] | None = None
 
     @property
     def is_composite(self) -> bool:
@@ -83,11 +83,11 @@ def _kernel(override: Override, original: Kernel, devices: Collection[str]) -> K
                 if not is_replayed:
                     running.require_float_values(x)
                     return function(*arguments)
-                own = screen(*arguments, **keywords) if screen else arguments
-                current = options.for_call(arguments[:2] if is_gradient else ())
-                results = replay.run(function, own, current)
-                options.note(current, results if saves_result else x)
-                return results
+                if own := screen(*arguments, **keywords) if screen else arguments:
+                    current = options.for_call(arguments[:2] if is_gradient else ())
+                    results = replay.run(function, own, current)
+                    options.note(current, results if saves_result else x)
+                    return results
         except errors.Error as error:
             if not (override.kind == "shortcut" and isinstance(error, running.DECLINES)):
                 running.leave(f"{override.op}_backward" if is_gradient else override.op, error)
