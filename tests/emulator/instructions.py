@@ -125,6 +125,20 @@ def narrow_in_a_high_register(name, operands):
     return run
 
 
+def sub_dword_with_a_sign(name, operands):
+    """tinygrad ignores an operand's negation and absolute value."""
+    if not any(re.match(r"-v|\|", operand) for operand in operands):
+        return None
+    if name != "v_cvt_f32_f16_sdwa" or "|" in operands[1] or operands[2::2] != ["dst_sel:DWORD", "src0_sel:WORD_1"]:
+        raise _lacking(name, operands)
+
+    def run(wave):
+        lanes, upper = wave.active_lanes(), _value(wave, operands[1][1:]) >> 16
+        _rows(wave, operands[0])[0, lanes] = NARROW["v_cvt_f32_f16_e32"](upper ^ 0x8000)[lanes]
+
+    return run
+
+
 def from_the_other_row(name, operands):
     """tinygrad does not read a selector that is a literal."""
 
@@ -171,6 +185,7 @@ OURS = {
     r"v_mfma_[if]32_16x16x\d+_(i8|f16)$": mfma,
     r"v_\w*_[fiub]16\w*_e32": narrow_in_a_high_register,
     r"v_wmma_f32_16x16x16_b?f16$": wmma_from_zero,
+    r"v_\w*_sdwa": sub_dword_with_a_sign,
     "v_permlanex16_b32": from_the_other_row,
     "s_getpc_b64": call,
     "ds_write": shared_write_of_accumulators,
