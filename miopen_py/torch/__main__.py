@@ -15,7 +15,7 @@ from . import _is_launching
 
 # The drop-in's names, which cannot be imported without PyTorch.
 OPS = ["default", "all", "conv", "batch_norm", "layer_norm", "rms_norm", "group_norm", "instance_norm"]
-OPS += ["lstm", "gru", "rnn", "ctc_loss", "softmax", "max_pool", "avg_pool"]
+OPS += ["lstm", "gru", "rnn", "ctc_loss", "attention", "softmax", "max_pool", "avg_pool"]
 DEVICES = ["cuda", "cpu"]
 
 

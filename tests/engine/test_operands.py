@@ -90,7 +90,7 @@ def test_broadcast_inputs(name, place):
 @pytest.mark.parametrize("name", [name for name, call in CALLS.items() if not call.op.integers])  # others: steps first
 def test_an_empty_batch(name, place, backend):
     op, arrays, parameters = sample(name)
-    batched = ("x", "y", "dy", "residual", "a", "b")
+    batched = ("x", "y", "dy", "residual", "a", "b", "q", "k", "v")
     arrays = {key: place(array[:0] if key in batched else array) for key, array in arrays.items()}
     if "x_shape" in parameters:
         parameters["x_shape"] = (0, *parameters["x_shape"][1:])

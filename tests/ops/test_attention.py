@@ -189,21 +189,37 @@ def test_empty(queries, keys):
     assert not any(result.numpy().any() for result in results)
 
 
-@once
-def test_a_kernel_that_fails_its_self_check_gives_way(cold, monkeypatch):
-    runner = passes.runner
+@pytest.fixture
+def spoil(cold, monkeypatch):
+    """`spoil(cores)` gives the kernels with or without matrix cores v for k, and k for v."""
+    runner, spoiled = passes.runner, []
 
-    def with_k_and_v_swapped(variants, *others):
+    def swapping(variants, *others):
         launch = runner(variants, *others)
-        return (lambda stream, q, k, v, *rest: launch(stream, q, v, k, *rest)) if variants[0].work.cores else launch
+        if variants[0].work.cores not in spoiled:
+            return launch
+        return lambda stream, q, k, v, *rest: launch(stream, q, v, k, *rest)
 
-    monkeypatch.setattr(passes, "runner", with_k_and_v_swapped)
+    monkeypatch.setattr(passes, "runner", swapping)
     monkeypatch.setattr(trial, "_has_passed", {})
+    return spoiled.append
+
+
+@once
+def test_a_kernel_that_fails_its_self_check_gives_way(spoil):
+    spoil(True)
     dy, *arrays = operands("bfloat16", 9, 20, 16)
     with pytest.warns(RuntimeWarning, match="attention_matrix failed its self-check") as warned:
         y = run(mi.attention, *arrays, backend="auto", ran_on="hip", kernel="attention_plain")
     assert len(warned) == 1
     assert_close(y, oracles.attention(dy, *arrays)[0])
+
+
+@once
+def test_if_both_kernels_fail_it_there_is_no_result(spoil):
+    spoil(True), spoil(False)
+    with pytest.warns(RuntimeWarning), pytest.raises(mi.UnsupportedError, match="failed its self-check"):
+        mi.attention(*operands("bfloat16", 9, 20, 16)[1:])
 
 
 @once

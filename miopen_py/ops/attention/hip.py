@@ -15,14 +15,15 @@ def routes(problem: Attention, context: Context) -> Iterator[Route]:
 
 
 def _route(problem: Attention, context: Context, inputs: Tensors, cores: bool) -> Route:
+    name = "attention_matrix" if cores else "attention_plain"
+
     def build() -> Runner:
         variants = passes.variants(problem, inputs, context.device, cores)
-        if cores:
-            trial.require(variants, problem, context)
+        trial.require(name, variants, problem, context)
         return passes.runner(variants, problem, inputs, context.device)
 
     return Route(
-        "attention_matrix" if cores else "attention_plain",
+        name,
         build,
         passes.workspace_bytes(problem),
         tensors=(*inputs, *problem.outputs),

@@ -1,4 +1,4 @@
-"""Tries each variant on a tiny problem, before its first use of a device's matrix cores.
+"""Tries each variant on a tiny problem, before its first use on a device.
 
 A lane layout that is wrong for some GPU gives wrong numbers and no error, and this kernel has not met every GPU.
 """
@@ -21,16 +21,16 @@ TOLERANCE = 0.03  # a wrong lane moves the results by about their own size
 _has_passed: dict[tuple[GPU, tuple[kernels.Source, ...]], bool] = {}
 
 
-def require(variants: Sequence[passes.Variant], like: Attention, context: Context) -> None:
+def require(name: str, variants: Sequence[passes.Variant], like: Attention, context: Context) -> None:
     if kernels.is_rehearsal.get():
         return
     key = context.device, tuple(variant.source for variant in variants)
     if key not in _has_passed:
         _has_passed[key] = _passes(variants, like, context)
         if not _has_passed[key]:
-            warn(f"attention_matrix failed its self-check on {context.device.arch}, so another kernel runs instead")
+            warn(f"{name} failed its self-check on {context.device.arch}, so it is not used")
     if not _has_passed[key]:
-        raise Declined("attention_matrix failed its self-check")
+        raise Declined(f"{name} failed its self-check")
 
 
 def _passes(variants: Sequence[passes.Variant], like: Attention, context: Context) -> bool:
