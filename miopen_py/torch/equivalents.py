@@ -13,6 +13,7 @@ from torch.nn import functional
 
 from ..errors import UnsupportedError
 from ..family.record import Record
+from ..ops.attention.problem import default_scale
 
 
 def to_save(record: Record, tensors: Sequence[Any]) -> Sequence[Any]:
@@ -62,7 +63,9 @@ def _attention(q: Any, k: Any, v: Any, mask: Any, causal: bool, scale: float | N
     added = q.new_full((q.shape[2], k.shape[2]), -math.inf if causal else 0).triu(1)
     if mask is not None:
         added = added.where(mask, -math.inf) if mask.dtype == torch.bool else added + mask
-    return torch.ops.aten._scaled_dot_product_attention_math(q, k, v, added, scale=scale, enable_gqa=True)[:1]
+    k, v = (tensor.repeat_interleave(q.shape[1] // max(k.shape[1], 1), 1) for tensor in (k, v))
+    scores = q @ k.mT * (default_scale(q.shape[3]) if scale is None else scale) + added
+    return [torch.ops.aten._safe_softmax(scores, -1) @ v]
 
 
 def _max_pool(x: Any, window: Any, **parameters: Any) -> Any:

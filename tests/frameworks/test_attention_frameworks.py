@@ -117,8 +117,17 @@ def test_a_fused_kernel_keeps_its_calls_even_after_we_have_run_the_same(device):
             F.scaled_dot_product_attention(q, q, q)
         result = F.scaled_dot_product_attention(q, q, q)
     assert torch.equal(result, F.scaled_dot_product_attention(q, q, q))
-    assert ran(drop_in) == {"attention": {"reference"}}
-    assert left(drop_in) == {"attention": "PyTorch has a fused kernel for it"}
+    assert ran(drop_in) == {"attention": {"reference"}} and drop_in._counts().total() == 1
+
+
+def test_a_caller_of_the_math_operator_still_gets_its_weights():
+    def program():
+        q, k = tensor(Q), tensor(Q, seed=1)
+        y, weights = torch.ops.aten._scaled_dot_product_attention_math(q, k, k, scale=0.5)
+        assert weights.shape == (2, 4, 5, 5)
+        return with_gradients([y, weights[:, 1:], torch.cat([weights, weights])], [q, k])
+
+    assert "attention" in ran(compare(program, "cpu", "reference", ops="default"))
 
 
 @pytest.mark.parametrize(

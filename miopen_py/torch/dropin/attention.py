@@ -1,44 +1,56 @@
-"""Scaled dot-product attention, for the calls that PyTorch would give to its math path."""
+"""The math path of scaled dot-product attention. A call that PyTorch gives to a fused kernel never gets here."""
 
+# mypy: allow-subclassing-any
+
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch.nn.attention import SDPBackend
+from torch.utils._pytree import tree_map_only
 
-from ...errors import ShapeError, UnsupportedError
+from ...errors import UnsupportedError
 from ...ops.attention import attention
 from ..arguments import is_recorded
-from . import tally
 from .dispatcher import Override
 from .recording import with_gradient
 from .running import Apply
 
-MATH = int(SDPBackend.MATH)
 
-_count_fused = tally.counter_for("attention", tally.PYTORCH, "", "PyTorch has a fused kernel for it")
+class _Weights(torch.Tensor):
+    """The operator's second result, which attention drops. If a program uses it, PyTorch computes it then."""
+
+    compute: Callable[[], Any]
+
+    @classmethod
+    def __torch_function__(cls, function: Any, types: Any, arguments: Any = (), keywords: Any = None) -> Any:
+        arguments, keywords = tree_map_only(_Weights, lambda weights: weights.computed, (arguments, keywords or {}))
+        return function(*arguments, **keywords)
+
+    @functools.cached_property
+    def computed(self) -> Any:
+        return self.compute()[1]
 
 
-def _screen(
+def _around(
+    ours: Callable[..., Any],
+    pytorchs: Callable[[], Any],
     q: Any,
     k: Any,
     v: Any,
     mask: Any = None,
     dropout: float = 0.0,
     causal: bool = False,
+    dropout_mask: Any = None,
     *,
     scale: float | None = None,
     enable_gqa: bool = False,
-) -> tuple[Any, ...] | None:
-    try:
-        choice = torch._fused_sdp_choice(q, k, v, mask, dropout, causal, scale=scale, enable_gqa=enable_gqa)
-    except (RuntimeError, IndexError):
-        raise ShapeError("PyTorch has no kernel for these arguments") from None
-    if choice != MATH:
-        _count_fused()  # an exception would double what such a call pays for the drop-in
-        return None
+) -> tuple[Any, Any]:
     if dropout:
         raise UnsupportedError("our attention has no dropout")
-    return q, k, v, mask, causal, scale, enable_gqa
+    weights = _Weights()
+    weights.compute = pytorchs
+    return ours((q, k, v, mask, causal, scale, enable_gqa)), weights
 
 
 def _attention(apply: Apply, q: Any, k: Any, v: Any, mask: Any, causal: bool, scale: Any, enable_gqa: bool) -> Any:
@@ -60,8 +72,8 @@ def _require_supported(q: Any, k: Any, v: Any, mask: Any, causal: bool, enable_g
         raise UnsupportedError("the tensors differ in their devices or in their numbers of axes")
     if q.ndim > 2 and not enable_gqa and k.shape[-3] not in (1, q.shape[-3]):
         raise UnsupportedError("the numbers of heads differ, and enable_gqa is off")
-    if mask is not None and causal:
-        raise UnsupportedError("there is both a mask and is_causal")
+    if mask is not None and (causal or mask.dtype == torch.bool):  # attention has made a boolean mask additive by now
+        raise UnsupportedError("the mask is boolean, or comes with is_causal")
     if is_recorded(mask):
         raise UnsupportedError("the mask needs a gradient")
 
@@ -82,4 +94,4 @@ def _copy(tensor: Any) -> Any:
     return once.clone().expand(tensor.shape)
 
 
-OVERRIDES = [Override("attention", "scaled_dot_product_attention", _attention, "composite", screen=_screen)]
+OVERRIDES = [Override("attention", "_scaled_dot_product_attention_math", _attention, "composite", around=_around)]

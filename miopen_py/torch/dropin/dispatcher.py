@@ -36,8 +36,9 @@ class Override(NamedTuple):
     function: Callable[..., Any]
     kind: Literal["forward", "backward", "composite", "shortcut"]
     hand_down: Callable[..., Any] | None = None  # quickly runs a call that is for the lower operators; else gives None
-    # Sees each call, even one that is replayed. It gives the function's arguments, or None to leave it to PyTorch.
-    screen: Callable[..., tuple[Any, ...] | None] | None = None
+    # If the operator's arguments or results are not the function's: around(ours, PyTorch's, *arguments, **keywords).
+    # `ours` takes a tuple of the function's arguments, and PyTorch's takes none.
+    around: Callable[..., Any] | None = None
 
     @property
     def is_composite(self) -> bool:
@@ -69,7 +70,7 @@ def _missing_kernel(message: str, *arguments: object) -> NoReturn:
 def _kernel(override: Override, original: Kernel, devices: Collection[str]) -> Kernel:
     function, is_composite, is_gradient = override.function, override.is_composite, override.kind == "backward"
     is_replayed, saves_result = override.op not in SEQUENCE_OPS, override.op == "softmax"
-    takes_gpu, takes_cpu, hand_down, screen = "cuda" in devices, "cpu" in devices, override.hand_down, override.screen
+    takes_gpu, takes_cpu, hand_down, around = "cuda" in devices, "cpu" in devices, override.hand_down, override.around
 
     def kernel(keys: Any, *arguments: Any, **keywords: Any) -> Any:
         if hand_down and (results := hand_down(*arguments)) is not None:
@@ -83,11 +84,16 @@ def _kernel(override: Override, original: Kernel, devices: Collection[str]) -> K
                 if not is_replayed:
                     running.require_float_values(x)
                     return function(*arguments)
-                if own := screen(*arguments, **keywords) if screen else arguments:
-                    current = options.for_call(arguments[:2] if is_gradient else ())
-                    results = replay.run(function, own, current)
-                    options.note(current, results if saves_result else x)
-                    return results
+                current = options.for_call(arguments[:2] if is_gradient else ())
+                if around:
+                    ours = functools.partial(replay.run, function, options=current)
+                    results = around(
+                        ours, functools.partial(original, keys, *arguments, **keywords), *arguments, **keywords
+                    )
+                else:
+                    results = replay.run(function, arguments, current)
+                options.note(current, results if saves_result else x)
+                return results
         except errors.Error as error:
             if not (override.kind == "shortcut" and isinstance(error, running.DECLINES)):
                 running.leave(f"{override.op}_backward" if is_gradient else override.op, error)

@@ -14,7 +14,6 @@ NEEDED = (
     "library.Library._destroy",
     "overrides._pop_mode_temporarily",
     "_batch_norm_impl_index",
-    "_fused_sdp_choice",
     "_C._EnableTorchFunction",
     "_C._autograd._get_sequence_nr",
     "_C._conv_determine_backend_memory_format",

@@ -38,7 +38,7 @@ def with_gradient(
 ) -> Any:
     """Apply an op, with a node if autograd needs one. Its first operand must have the layout of its result."""
     record, tensors = recorded(operation_of(function), arguments, keywords)
-    require_floats(record.op.name, *(t for t in tensors if t is None or t.dtype != torch.bool))
+    require_floats(record.op.name, *tensors)
     if not is_recorded(*tensors):
         return _computed(apply, record, channels_last, tensors)
     is_traced = isinstance(apply, replay.Tracer)
