@@ -182,7 +182,7 @@ def test_a_child_of_fork_gets_a_clear_error_and_harms_nothing():
 @pytest.mark.once
 def test_ctrl_c_at_any_moment_leaves_the_library_working():
     code = """
-        import os, signal, control, numpy as np, miopen_py as mi
+        import faulthandler, os, signal, control, numpy as np, miopen_py as mi
         from concurrent.futures import ThreadPoolExecutor
         from miopen_py.engine import cache
         from samples import expected, sample
@@ -203,7 +203,8 @@ def test_ctrl_c_at_any_moment_leaves_the_library_working():
                         work(stream)
                 except KeyboardInterrupt:
                     signal.setitimer(signal.ITIMER_REAL, 0)
-                for y in other_thread.submit(work, stream).result(60):  # so no lock was left held
+                faulthandler.dump_traceback_later(60, exit=True)  # which shows who waits for what
+                for y in other_thread.submit(work, stream).result():  # so no lock was left held
                     np.testing.assert_allclose(y.numpy(), expected("softmax")[0], 1e-4)
             assert os.fstat(2).st_ino == stderr
     """
