@@ -1,7 +1,6 @@
 """What a family declares of itself and of its ops."""
 
 import importlib
-import importlib.util
 import inspect
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -230,7 +229,14 @@ class Family:
 
     def has(self, name: str) -> bool:
         """Whether the folder has one of the optional modules."""
-        return importlib.util.find_spec(f"{self.package}.{name}") is not None
+        return name in self._modules
+
+    @cached_property
+    def _modules(self) -> set[str]:
+        """They are listed once. A search at each plan would take the import lock, which Ctrl-C can leave held."""
+        import pkgutil
+
+        return {module.name for module in pkgutil.iter_modules(importlib.import_module(self.package).__path__)}
 
     @property
     def rules(self) -> Sequence["Rule"]:

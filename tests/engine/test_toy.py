@@ -83,8 +83,8 @@ def test_its_rule_steers_plans(toy):
 
 @pytest.mark.amd
 def test_it_may_leave_out_miopen_and_rules(toy, monkeypatch):
-    for name in ("miopen", "rules"):
-        monkeypatch.setitem(sys.modules, f"toy.{name}", None)
+    family = OPERATIONS[toy].family
+    monkeypatch.setattr(family, "_modules", family._modules - {"miopen", "rules"})
     terms = [A[:2], B[:2]]
     assert mi.plan(toy, terms).reason == mi.explain(toy, terms).reason == "MIOpen has no such op"
     assert_close(toy(terms), wide(A[:2]) + wide(B[:2]))
